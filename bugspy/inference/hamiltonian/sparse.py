@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.inference.hamiltonian.metric import DENSE_ENTRY, SHEAR, Metric, Scatter, fit_matrix, fit_scale
+from bugspy.inference.hamiltonian.metric import DENSE_ENTRY, SHEAR, Metric, Scatter, fit_matrix, fit_scale, mean_square
 from bugspy.kernels.sparse import factorise_and_solve
 from bugspy.plan.ordering import Elimination, analyse
 
@@ -20,6 +20,7 @@ MOST_TAIL, MOST_PROBES = 64, 400
 _GOLDEN = (5**0.5 - 1) / 2
 NUDGE = 1e-5  # a finite difference, in standard deviations
 NEGLIGIBLE = 0.01  # an entry of the factor, relative to the norm of its row
+ROW_ERROR = 0.005  # the variance that a row's omitted entries may add to the whitened coordinates, in all
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,9 +201,7 @@ def fit_sparse(
     scales = np.concatenate([stretch / diagonal[:body], np.linalg.norm(root, axis=1)]) * units
     dense_rows = np.hstack([-root.T @ coupling * scales[:body], root.T * units[body:]]) / scales[body:, None]
     dense_rows[:, body:] -= np.eye(tail)
-    slots = sparsity.shears
-    norms = np.sqrt(np.bincount(rows, values**2))
-    slots = slots[np.abs(values[slots]) > NEGLIGIBLE * np.minimum(norms, 3 * diagonal)[rows[slots]]]
+    slots = _needed_shears(sparsity, values, mean_square(draws))
     into, source = columns[slots], rows[slots]
     place = elimination.place
     metric = Metric(
@@ -218,6 +217,23 @@ def fit_sparse(
         gradients=np.hstack([inner.gradients, outer.gradients])[:, place],
     )
     return metric, whitened
+
+
+def _needed_shears(sparsity: Sparsity, values: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The shears worth their cost. `variances` are those of the coordinates, in the order of elimination.
+
+    A row loses its smallest entries first. The long row of an effect with many children has only small ones, which
+    together matter.
+    """
+    elimination, slots = sparsity.elimination, sparsity.shears
+    rows, sizes = elimination.rows[slots], np.abs(values[slots])
+    norms = np.minimum(np.sqrt(np.bincount(elimination.rows, values**2)), 3 * values[elimination.starts[:-1]])
+    small = np.flatnonzero(sizes <= NEGLIGIBLE * norms[rows])
+    small = small[np.lexsort((sizes[small], rows[small]))]
+    errors = np.minimum(sizes[small] ** 2 * variances[rows[small]], 1)
+    before = np.cumsum(errors) - errors
+    in_row = before + errors - before[np.searchsorted(rows[small], rows[small])]
+    return np.delete(slots, small[in_row <= ROW_ERROR])
 
 
 def _shrunk_scale(whitened: Scatter) -> np.ndarray:
