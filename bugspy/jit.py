@@ -1,22 +1,20 @@
-"""Numba functions that compile on first use and are cached per installation, and the C calling
-convention between them and emitted model code."""
+"""Numba functions that compile on first use, and the C calling convention between them and emitted model code."""
 
-import contextlib
 import functools
-import hashlib
 import inspect
-import threading
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Annotated, Any
 
-import llvmlite
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core.ccallback import CFunc
 
-from bugspy.compiling import writable_cache
+from bugspy.errors import BugsError
+from bugspy.kernel_cache import KernelCache
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise BugsError("bugspy cannot run without numba's compiler.", remedy="Unset NUMBA_DISABLE_JIT.")
 
 # What a kernel's parameters may be annotated with. Pointers are indexed like flat arrays, unchecked.
 Floats = Annotated[Any, types.CPointer(types.float64)]
@@ -29,40 +27,13 @@ intrinsic: Callable[[Any], Any] = extending.intrinsic
 _njit: Any = numba.njit
 
 _SCALARS = {int: types.int64, float: types.float64}
-_lock = threading.RLock()
-
-
-@functools.cache
-def cache_folder() -> Path:
-    """Where machine code is kept: `BUGSPY_CACHE`, or the user's cache folder.
-
-    Numba notices edits to a function's own file only, so the folder is named after every source file that
-    holds jitted code. Numba itself keys each entry on the CPU type.
-    """
-    digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {np.__version__}".encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        text = path.read_bytes()
-        if b"@jit" in text or b"@kernel" in text or b"subroutine" in text:
-            digest.update(text)
-    return writable_cache(digest.hexdigest()[:16])
-
-
-@contextlib.contextmanager
-def _own_cache() -> Iterator[None]:
-    """Numba picks a function's cache folder when it is decorated. Other libraries keep theirs."""
-    with _lock:
-        before = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-        numba.config.CACHE_DIR = str(cache_folder())  # type: ignore[attr-defined]
-        try:
-            yield
-        finally:
-            numba.config.CACHE_DIR = before  # type: ignore[attr-defined]
 
 
 def jit(function: Callable[..., Any]) -> Any:
     """A numba function that Python calls, without the GIL. Kernels may call it too."""
-    with _own_cache():
-        return _njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
@@ -89,9 +60,11 @@ class Kernel:
 
     @functools.cached_property
     def _compiled(self) -> Any:
-        signature = types.void(*self.parameters.values())
-        with _own_cache():
-            return numba.cfunc(signature, cache=True, error_model="numpy")(self.function)
+        signature = tuple(self.parameters.values()), types.void
+        callback: Any = CFunc(self.function, signature, locals={}, options={"error_model": "numpy"})
+        callback._cache = KernelCache(self.function)
+        callback.compile()
+        return callback
 
     @property
     def address(self) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
+from numba.core.registry import cpu_target
 
 from bugspy.codegen.ir import Function
 
@@ -26,26 +27,28 @@ class Compiled(NamedTuple):
     engine: Any  # the code is freed with it
 
 
-@functools.cache
-def _features() -> str:
-    try:
-        return str(llvm.get_host_cpu_features().flatten())
-    except RuntimeError:  # LLVM cannot list them on every system
-        return ""
+class Processor(NamedTuple):
+    triple: str
+    name: str
+    features: str
 
 
 @functools.cache
+def host() -> Processor:
+    """As numba sees it, so that `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` govern all machine code."""
+    return Processor(*cpu_target.target_context.codegen().magic_tuple())
+
+
 def native_width() -> int:
     """The doubles in a vector. Where registers hold 128 bits it takes two, which keeps them busy."""
-    return 8 if "+avx512f" in _features().split(",") else 4
+    return 8 if "+avx512f" in host().features else 4
 
 
-def _target_machine() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(
-        llvm.get_host_cpu_name(), _features(), opt=1, reloc="pic", codemodel="small", jit=True
+def target_machine(processor: Processor) -> Any:
+    # LLVM's loader wants ELF objects on Windows too, which llvmlite arranges only for its default code model.
+    triple = processor.triple + "-elf" * ("windows" in processor.triple)
+    return llvm.Target.from_triple(triple).create_target_machine(
+        processor.name, processor.features, opt=1, reloc="pic", codemodel="small", jit=True
     )
 
 
@@ -72,7 +75,7 @@ def module_text(functions: Sequence[Function]) -> str:
 
 
 def _compile(functions: list[Function]) -> list[Compiled]:
-    machine = _target_machine()
+    machine = target_machine(host())
     # A context of its own takes the module's types and constants with it when it goes.
     with llvm.create_context() as context, llvm.parse_assembly(module_text(functions), context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)

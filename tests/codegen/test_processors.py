@@ -25,9 +25,8 @@ def sample():
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="runs x86 code")
 def test_a_processor_with_no_fused_multiply_add_or_rounding_instruction(monkeypatch):
     monkeypatch.setattr(machine, "_cache", OrderedDict())
-    monkeypatch.setattr(machine, "_features", lambda: "")
-    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: "x86-64")
-    monkeypatch.setattr(machine, "native_width", lambda: 4)
+    oldest = machine.host()._replace(name="x86-64", features="")
+    monkeypatch.setattr(machine, "host", lambda: oldest)
     expected = np.random.default_rng(0).uniform(0.1, 4, 231 + PADDING)
     expected[0] = np.nan
     found = expected.copy()

@@ -7,7 +7,7 @@ import pytest
 # Of all the kernels, this needs only the one that runs sweeps.
 PROGRAM = """
 import bugspy
-from bugspy.jit import cache_folder
+from bugspy.kernel_cache import cache_folder
 bugspy.Sampler(bugspy.Model("model { a ~ dnorm(0, 1) }"), seed=1).sample(5)
 print(cache_folder())
 """
