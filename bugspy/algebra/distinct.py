@@ -1,5 +1,6 @@
 """Finding the instances of a plate that are the same."""
 
+import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -56,6 +57,13 @@ def distinct(columns: Iterable[np.ndarray], size: int) -> Classes:
         if column.ndim:
             found = refine(found, classes_of(column))
     return found
+
+
+def along_rows(combine: np.ufunc, table: np.ndarray) -> np.ndarray:
+    """`combine.reduce(table, axis=1)`, at which numpy is slow where the rows are many and short."""
+    if 0 < table.shape[1] <= 8 and len(table) > 100:
+        return functools.reduce(combine, table.T)
+    return combine.reduce(table, axis=1)
 
 
 def segments(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

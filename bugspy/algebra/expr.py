@@ -20,6 +20,7 @@ from bugspy.algebra.interval import ANYTHING, Interval
 
 CELL = np.int32
 NOWHERE = 0  # the cell that always holds NaN: undefined elements, and subscripts out of range
+NO_CELLS = np.zeros(0, CELL)
 
 
 @dataclass(frozen=True)
@@ -123,10 +124,11 @@ class Expr(Operand):
       `row` is constant, so each row of `data` is one set of candidates. A column out of range gives NaN.
     """
 
-    __slots__ = ("__weakref__", "args", "bounds", "data", "op", "random", "shape")
+    __slots__ = ("__weakref__", "args", "bounds", "content", "data", "op", "random", "shape")
     op: str
     args: tuple["Expr", ...]
     data: Any
+    content: Any  # of a load or a pick: the digest of `data`, which is slow to take again
     bounds: Interval
     shape: tuple[int, ...]
     random: bool  # whether it holds a random draw, which must be neither repeated nor shared
@@ -185,29 +187,38 @@ def const(values: ArrayLike) -> Expr:
 
 def load(cells: ArrayLike, bounds: Interval = ANYTHING) -> Expr:
     array = _column(cells, CELL)
-    key = ("load", _content(array), bounds)
-    node = _interned.get(key)
-    return _new(key, "load", (), array, bounds) if node is None else node
+    return _access("load", (), array, _content(array), bounds)
 
 
 def pick(table: np.ndarray, row: Any, column: Any, bounds: Interval = ANYTHING) -> Expr:
     """The cell `table[row, column]`, counting from 0. `bounds` are those of the candidates."""
-    row, column = as_expr(row), as_expr(column)
-    table = np.ascontiguousarray(table, CELL)
+    return _pick(np.ascontiguousarray(table, CELL), None, as_expr(row), as_expr(column), bounds)
+
+
+def _pick(table: np.ndarray, content: Any, row: Expr, column: Expr, bounds: Interval) -> Expr:
     if column.op == "const":
-        valid = (column.data >= 0) & (column.data < table.shape[1])
-        cells = table[row.data.astype(np.intp), np.where(valid, column.data, 0).astype(np.intp)]
-        return load(np.where(valid, cells, NOWHERE), bounds if valid.all() else ANYTHING)
+        in_range = ((column.data >= 0) & (column.data < table.shape[1])).all()
+        return load(look_up(table, row.data, column.data), bounds if in_range else ANYTHING)
     if not column.bounds.within(Interval(0, table.shape[1] - 1)):
         bounds = ANYTHING
-    key = ("pick", _content(table), row, column, bounds)
-    node = _interned.get(key)
-    return _new(key, "pick", (row, column), table, bounds) if node is None else node
+    return _access("pick", (row, column), table, content or _content(table), bounds)
+
+
+def _access(op: str, args: tuple[Expr, ...], cells: np.ndarray, content: Any, bounds: Interval) -> Expr:
+    key = (op, content, *args, bounds)
+    if (node := _interned.get(key)) is None:
+        node = _new(key, op, args, cells, bounds)
+        node.content = content
+    return node
 
 
 def redirect(node: Expr, cells: np.ndarray, bounds: Interval = ANYTHING) -> Expr:
     """A load or pick like `node`, with `cells` in place of its own."""
-    return load(cells, bounds) if node.op == "load" else pick(cells, node.args[0], node.args[1], bounds)
+    if cells is not node.data:
+        return load(cells, bounds) if node.op == "load" else pick(cells, node.args[0], node.args[1], bounds)
+    if node.op == "load":
+        return _access("load", (), cells, node.content, bounds)
+    return _pick(cells, node.content, node.args[0], node.args[1], bounds)
 
 
 def as_expr(value: Any) -> Expr:
@@ -264,7 +275,9 @@ def rebuild(node: Expr, args: tuple[Expr, ...]) -> Expr:
     """The same operation on other arguments."""
     if all(new is old for new, old in zip(args, node.args, strict=True)):
         return node
-    return pick(node.data, args[0], args[1], node.bounds) if node.op == "pick" else build(node.op, *args)
+    if node.op == "pick":
+        return _pick(node.data, node.content, args[0], args[1], node.bounds)
+    return build(node.op, *args)
 
 
 def rewrite(roots: Iterable[Expr], rule: Callable[[Expr], Expr | None]) -> list[Expr]:
@@ -313,10 +326,15 @@ def evaluate(
 ) -> np.ndarray:
     """The value in numpy, broadcast to at least `shape`, given the contents of memory."""
     shape = np.broadcast_shapes(shape, expr.shape)
+    order = walk([expr])
+    last_user = {arg: node for node in order for arg in node.args}
     values: dict[Expr, Any] = {}
     with np.errstate(all="ignore"):
-        for node in walk([expr]):
+        for node in order:
             args = [values[arg] for arg in node.args]
+            for arg in node.args:  # so that a long formula holds only a few columns at a time
+                if last_user[arg] is node:
+                    values.pop(arg, None)
             if node.op == "const":
                 values[node] = node.data
             elif node.op == "load":
@@ -332,6 +350,10 @@ def evaluate(
 
 def picked_cells(node: Expr, column: np.ndarray) -> np.ndarray:
     """The cells that a random subscript reads, given the value of its column."""
-    valid = (column >= 0) & (column < node.data.shape[1])
-    cells = node.data[node.args[0].data.astype(np.intp), np.where(valid, column, 0).astype(np.intp)]
-    return np.where(valid, cells, NOWHERE)
+    return look_up(node.data, node.args[0].data, column)
+
+
+def look_up(table: np.ndarray, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """The cells `table[row, column]`, and `NOWHERE` for a column out of range."""
+    valid = (column >= 0) & (column < table.shape[1])
+    return np.where(valid, table[row.astype(np.intp), np.where(valid, column, 0).astype(np.intp)], NOWHERE)

@@ -10,7 +10,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from bugspy.algebra.distinct import classes_of
-from bugspy.algebra.expr import CELL
+from bugspy.algebra.expr import CELL, NO_CELLS
 from bugspy.algebra.plates import Plate, Recurrence
 from bugspy.jit import jit
 
@@ -33,8 +33,7 @@ class Flow:
 
     def __init__(self, plates: Sequence[Any], size: int) -> None:
         self.size = self.vertices = size
-        self._sources: list[np.ndarray] = [np.zeros(0, CELL)]
-        self._targets: list[np.ndarray] = [np.zeros(0, CELL)]
+        self._sources, self._targets = [NO_CELLS], [NO_CELLS]
         for plate in plates:
             written = plate.writes()
             self._link(written[:, :1], written[:, 1:])
@@ -55,17 +54,24 @@ class Flow:
     @cached_property
     def children(self) -> Any:
         """The graph as a sparse matrix, with a row for each vertex."""
-        sources, targets = (
-            np.concatenate(self._sources, dtype=CELL),
-            np.concatenate(self._targets, dtype=CELL),
-        )
-        self._sources = self._targets = []
-        shape = (self.vertices, self.vertices)
-        return scipy.sparse.csr_array((np.ones(len(sources), bool), (sources, targets)), shape=shape)
+        return self._matrix(self._sources, self._targets) if self._sources else self.parents.T.tocsr()
 
     @cached_property
     def parents(self) -> Any:
-        return self.children.T.tocsr()
+        return self._matrix(self._targets, self._sources) if self._sources else self.children.T.tocsr()
+
+    def _matrix(self, rows: list[np.ndarray], columns: list[np.ndarray]) -> Any:
+        """The direction that is asked for first takes the place of the lists of edges."""
+        edges = np.concatenate(rows, dtype=CELL), np.concatenate(columns, dtype=CELL)
+        self._sources = self._targets = []
+        return scipy.sparse.csr_array((np.ones(len(edges[0]), bool), edges), shape=(self.vertices,) * 2)
+
+    def read_by(self, marked: np.ndarray) -> np.ndarray:
+        """A mask of the cells on which those under a mask depend directly, or as candidates."""
+        extended = np.zeros(self.vertices, bool)
+        extended[: self.size] = marked
+        extended[self.size :] = (self.parents.T @ extended)[self.size :]
+        return (self.parents.T @ extended)[: self.size]
 
     def spread(self, cells: np.ndarray, labels: Any = 1, *, upstream: bool = False) -> np.ndarray:
         """Carry positive labels from `cells` to all that depends on them, or to all that they depend on.
@@ -144,7 +150,7 @@ def _levels(first: np.ndarray, children: np.ndarray, waiting: np.ndarray, level:
 
 def owners(plates: Sequence[Plate], size: int) -> np.ndarray:
     """For each cell, one more than the position of the plate that writes it, or 0."""
-    owner = np.zeros(size, CELL)
+    owner = np.zeros(size, np.min_scalar_type(len(plates)))
     for number, plate in enumerate(plates, 1):
         owner[plate.writes()] = number
     return owner

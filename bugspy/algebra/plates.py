@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from bugspy.algebra.distinct import along_rows
 from bugspy.algebra.expr import CELL, NOWHERE, Expr, accesses, evaluate, load, map_columns, picked_cells, take
 from bugspy.algebra.interval import ANYTHING, Interval
 from bugspy.jit import Kernel
@@ -19,7 +20,7 @@ class Read(NamedTuple):
 
     def any(self, marked: np.ndarray) -> np.ndarray:
         """For each instance, whether it reads a marked cell."""
-        hit = marked[self.cells].any(axis=1)
+        hit = along_rows(np.logical_or, marked[self.cells])
         return hit if self.row is None else hit[self.row]
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,7 @@ _UFUNC: dict[str, Any] = {"mul": np.multiply, "and": np.logical_and, "or": np.lo
 # Short reductions are written out, which lets later passes see through them. These bound the code size.
 _MOST_TERMS, _MOST_NODES = 24, 400
 _MOST_BRANCHES = 8
+_HANDING_OVER = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +175,7 @@ class Workspace:
         self._known = np.zeros(1024, bool)
         self.plates: list[Assign | Apply] = []
         self.origin: Any = None  # recorded on each new plate
+        self._kept: list[Expr] = []
         self.fix(np.array([NOWHERE]), np.nan)
 
     @property
@@ -189,6 +192,22 @@ class Workspace:
         twin.size, twin._values, twin._known = self.size, self.values.copy(), self.known.copy()
         return twin
 
+    def continue_from(self, base: "Workspace") -> None:
+        """Take on the cells of a finished workspace, whose values neither may change from now on.
+
+        The values are shared, not copied. The room after them goes to the first that asks, so any other
+        workspace, and the base itself, moves to memory of its own when it grows.
+        """
+        with _HANDING_OVER:
+            self.size, self._values, base._values = base.size, base._values, base.values
+        self._known = np.zeros(len(self._values), bool)
+        self._known[: self.size] = base.known
+
+    def keep(self, values: np.ndarray) -> None:
+        """Make an array read-only, and let constants that equal it use its memory."""
+        self._kept.append(const(values.view()))  # equal expressions are one object for as long as one is held
+        values.flags.writeable = False
+
     def allocate(self, count: int) -> np.ndarray:
         """New consecutive cells."""
         start, self.size = self.size, self.size + int(count)
@@ -199,6 +218,12 @@ class Workspace:
             np.copyto(values[:start], self._values[:start], where=self._values[:start] != 0)
             self._values, self._known = values, known
         return np.arange(start, self.size, dtype=CELL)
+
+    def shrink(self, size: int) -> None:
+        """Give back the latest cells."""
+        if size < self.size:
+            self.values[size:][self.known[size:]] = 0
+            self.known[size:], self.size = False, size
 
     def fix(self, cells: np.ndarray, values: ArrayLike) -> None:
         self._values[cells] = values

@@ -147,8 +147,7 @@ class Evaluator:
     def roll_back(self, checkpoint: tuple[int, ...]) -> None:
         """Forget the helper cells, plates and warnings made since."""
         size, *lengths = checkpoint
-        self.space.known[size:] = False
-        self.space.size = size
+        self.space.shrink(size)
         for log, length in zip(self._logs(), lengths, strict=True):
             del log[length:]
 

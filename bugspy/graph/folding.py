@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.expr import PRIMITIVES, Expr, const, rewrite, walk
+from bugspy.algebra.expr import PRIMITIVES, Expr, const, look_up, rewrite, walk
 from bugspy.algebra.flow import Flow, schedule
 from bugspy.algebra.plates import Apply, Assign, Recurrence, flatten, run
 from bugspy.algebra.tensor import Tensor, Workspace
@@ -113,9 +113,7 @@ def _evaluate_rows(order: list[Expr], rows: np.ndarray, memory: np.ndarray) -> n
     for node in order:
         args = [values[arg] for arg in node.args]
         if node.op == "pick":
-            valid = (args[1] >= 0) & (args[1] < node.data.shape[1])
-            cells = node.data[args[0].astype(np.intp), np.where(valid, args[1], 0).astype(np.intp)]
-            values[node] = np.where(valid, memory[cells], np.nan)
+            values[node] = memory[look_up(node.data, *args)]
         elif args:
             values[node] = PRIMITIVES[node.op].numpy(*args)
         else:

@@ -15,6 +15,8 @@ from bugspy.graph.scope import Origin, Scope, check_size, in_parts
 from bugspy.graph.subscripts import one_number, shaped_for, spread, whole_numbers
 from bugspy.syntax import tree
 
+_LONG_COLUMN = 100_000  # values, from which a copy is worth avoiding
+
 
 @dataclass(frozen=True)
 class _Target:
@@ -34,6 +36,8 @@ def add_data(ev: Evaluator, name: str, values: np.ndarray) -> None:
     if present.all():  # spares two copies of a large array
         cells = given.reshape(values.shape)
         ev.space.fix(cells, values)
+        if values.ndim == 1 and len(values) >= _LONG_COLUMN:
+            ev.space.keep(values)
     else:
         cells = np.zeros(values.shape, CELL)
         cells[present] = given

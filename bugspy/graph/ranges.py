@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bugspy.algebra.distinct import along_rows
 from bugspy.algebra.expr import PRIMITIVES, Expr, accesses, walk
 from bugspy.algebra.flow import owners
 from bugspy.algebra.plates import Apply, Assign
@@ -31,9 +32,11 @@ class Ranges:
         self.space = space
         self._set = np.zeros(space.size, bool)
         self._lo, self._hi = np.zeros(space.size), np.zeros(space.size)
+        self._tables: dict[Any, Range] = {}  # of each row of candidates, until a cell is set
 
     def set(self, cells: np.ndarray, lo: Any, hi: Any) -> None:
         self._set[cells], self._lo[cells], self._hi[cells] = True, lo, hi
+        self._tables.clear()
 
     def of_cells(self, cells: np.ndarray) -> Range:
         known, is_set, values = self.space.known[cells], self._set[cells], self.space.values[cells]
@@ -68,26 +71,27 @@ class Ranges:
             return (np.broadcast_to(expr.data, size),) * 2
         order, lo, hi = walk([expr]), np.empty(size), np.empty(size)
         with np.errstate(all="ignore"):
-            tables = {node: self._of_rows(node.data) for node in order if node.op == "pick"}
             for start in range(0, size, _CHUNK):
                 rows = slice(start, start + _CHUNK) if expr.shape else slice(None)
-                lo[rows], hi[rows] = self._evaluate(order, rows, tables)
+                lo[rows], hi[rows] = self._evaluate(order, rows)
                 if not expr.shape:
                     break
         return lo, hi
 
-    def _of_rows(self, table: np.ndarray) -> Range:
-        lo, hi = self.of_cells(table)
-        lo, hi = _unreversed((lo, hi))
-        return np.fmin.reduce(lo, axis=1), np.fmax.reduce(hi, axis=1)
+    def _of_candidates(self, node: Expr) -> Range:
+        if node.content not in self._tables:
+            lo, hi = _unreversed(self.of_cells(node.data))
+            self._tables[node.content] = along_rows(np.fmin, lo), along_rows(np.fmax, hi)
+        return self._tables[node.content]
 
-    def _evaluate(self, order: list[Expr], rows: slice, tables: dict[Expr, Range]) -> Range:
+    def _evaluate(self, order: list[Expr], rows: slice) -> Range:
         found: dict[Expr, Range] = {}
         for node in order:
             args = [found[arg] for arg in node.args]
             if node.op == "pick":
                 row = args[0][0].astype(np.intp)
-                found[node] = tables[node][0][row], tables[node][1][row]
+                lo, hi = self._of_candidates(node)
+                found[node] = lo[row], hi[row]
             elif args:
                 found[node] = _apply(node.op, args)
             else:

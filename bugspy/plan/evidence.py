@@ -41,7 +41,7 @@ def assign_roles(graph: Graph, space: Space, *, integrate: bool = True) -> Roles
     ends |= mask_of(size, *(nodes.writes()[:, 0] for nodes in unobserved if nodes.censored))
     while True:
         evidence = flow.upstream(np.flatnonzero(ends | stuck))
-        informed = (flow.children @ _with_hubs(flow, evidence))[:size] | stuck | below_data
+        informed = flow.read_by(evidence) | stuck | below_data
         roles = Roles(list(observed), [], [], [], [])
         for nodes in unobserved:
             first = nodes.writes()[:, 0]
@@ -64,14 +64,6 @@ def _on_cycles(flow: Flow) -> np.ndarray:
     """Only nodes that limit one another form cycles."""
     _, component = connected_components(flow.children, connection="strong")
     return (np.bincount(component) > 1)[component]
-
-
-def _with_hubs(flow: Flow, marked: np.ndarray) -> np.ndarray:
-    """A mask of cells, extended to the sets of candidates that lead to one."""
-    extended = np.zeros(flow.vertices, bool)
-    extended[: flow.size] = marked
-    extended[flow.size :] = (flow.children @ extended)[flow.size :]
-    return extended
 
 
 def adopted(nodes: Nodes, space: Space) -> Nodes:

@@ -6,13 +6,13 @@ import numpy as np
 
 from bugspy.algebra import ops
 from bugspy.algebra.derive import adjoints
-from bugspy.algebra.expr import CELL, Expr, load, redirect
+from bugspy.algebra.expr import Expr, load, redirect
 from bugspy.algebra.interval import BOOLEAN, REAL
 from bugspy.algebra.plates import Adjoint, Apply, Loop, Recurrence, flatten
 from bugspy.plan.factor import Sum, touches
 from bugspy.plan.program import Program, fuse, share, stages, zero
 from bugspy.plan.slicing import mark_reads, mask_of
-from bugspy.plan.space import Space
+from bugspy.plan.space import CellMap, Space
 
 
 def differentiate(
@@ -27,8 +27,8 @@ def differentiate(
     spans = [np.arange(p.inputs.min(), p.outputs.max() + 1) for p in plates if isinstance(p, Apply)]
     active = mask_of(space.size, position, *(p.writes() for p in plates))
     cells = np.flatnonzero(active | mask_of(space.size, *spans))
-    adjoint = np.full(space.size, space.allocate(1)[0], CELL)  # what is added for other cells is never read
-    adjoint[cells] = space.allocate(len(cells))
+    unread = space.allocate(1)[0]  # takes what is added for other cells
+    adjoint = CellMap(cells, space.allocate(len(cells)), unread)
 
     def pull_back(size: int, value: Expr, seed: Expr | None) -> list[Sum]:
         return [

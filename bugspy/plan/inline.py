@@ -46,7 +46,7 @@ class Definitions:
         self._grow()
         self._source[cells] = len(self._formulas)
         if formula is not None:
-            self._instance[cells] = np.arange(len(cells))
+            self._instance[cells] = np.arange(len(cells), dtype=CELL)
         self._formulas.append(formula)
         self._sizes.append(0 if formula is None else len(walk([formula])))
         self._bounds.append(bounds)
@@ -118,7 +118,7 @@ class Definitions:
                 return const(self.space.values[cells])
             if (formula := self._formulas[present[0]]) is not None and present[0] not in kept:
                 instances = self._instance[cells]
-                same = formula.shape == cells.shape and np.array_equal(instances, np.arange(cells.size))
+                same = formula.shape == cells.shape and np.array_equal(instances, np.arange(cells.size, dtype=CELL))
                 return formula if same and cells.ndim == 1 else take(formula, instances)
         known = [interval.of_values(self.space.values[cells[sources == _KNOWN]])] if _KNOWN in present else []
         found = interval.hull(*known, *(self._bounds[source] for source in present if source != _KNOWN))

@@ -13,6 +13,7 @@ from bugspy.plan.terms import Domains, from_terms, operands, product, shared_nod
 
 _WORTH_MERGING = 0.7  # of the instances may remain: fewer savings do not repay the loss of regular strides
 _FEW = 8  # instances, below which a loop is mostly overhead
+_BLOCK = 1 << 14  # rows of one class that are factored at a time, which bounds the memory
 
 
 def merge(sums: Iterable[Sum], *, constants: bool = True) -> list[Sum]:
@@ -129,14 +130,17 @@ def _triangular_rows(classes: Classes, columns: list[np.ndarray], scale: np.ndar
     found = []
     # Classes of similar size are padded with zero rows and factored together.
     for members in classes_of(np.ceil(np.log2(counts)).astype(int)).members():
-        place = np.arange(counts[members].max())
-        present = place < counts[members, None]
-        instance = order[np.minimum(starts[members, None] + place, size - 1)]
-        weight = np.where(present, np.broadcast_to(scale, size)[instance], 0)
-        stacked = np.empty((len(members), len(columns), len(place)))
-        for k, column in enumerate(columns):
-            stacked[:, k] = np.broadcast_to(column, size)[instance] * weight
-        factor = np.asarray(np.linalg.qr(stacked.swapaxes(1, 2), mode="r"))
+        longest, factor = counts[members].max(), np.zeros((len(members), 0, len(columns)))
+        for start in range(0, longest, _BLOCK):
+            place = np.arange(start, min(start + _BLOCK, longest))
+            instance = order[np.minimum(starts[members, None] + place, size - 1)]
+            weight = np.where(place < counts[members, None], np.broadcast_to(scale, size)[instance], 0)
+            done = factor.shape[1]
+            stacked = np.empty((len(members), len(columns), done + len(place)))
+            stacked[:, :, :done] = factor.swapaxes(1, 2)
+            for k, column in enumerate(columns):
+                stacked[:, k, done:] = np.broadcast_to(column, size)[instance] * weight
+            factor = np.asarray(np.linalg.qr(stacked.swapaxes(1, 2), mode="r"))
         # Slopes that are only rounding error, as a centred covariate leaves, would join independent nodes.
         slopes = factor[..., :-1]
         slopes[np.abs(slopes) < 4e-15 * np.abs(slopes).max(axis=1, keepdims=True)] = 0

@@ -137,7 +137,6 @@ def lower(graph: Graph, *, integrate: bool = True) -> Problem:
     space.folded = graph.space.known & ~mark_reads(readers, mask_of(space.graph_size, NOWHERE, *partly_known))
     definitions = Definitions(space)
     for cells in graph.inputs.values():
-        space.values[cells] = graph.space.values[cells]
         definitions.declare(cells, REAL)
     sampled = [adopted(nodes, space) for nodes in roles.sampled]
     latents = [latent for nodes in sampled if not nodes.observed for latent in _latents(nodes, space)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL, PRIMITIVES, Expr, load, substitute, walk
+from bugspy.algebra.expr import CELL, NO_CELLS, PRIMITIVES, Expr, load, substitute, walk
 from bugspy.algebra.flow import schedule
 from bugspy.algebra.plates import Apply, Assign, Loop, fill, flatten
 from bugspy.algebra.tensor import Workspace
@@ -16,7 +16,6 @@ from bugspy.plan.merge import batch
 from bugspy.plan.slicing import mark_dependents, mark_reads, mask_of, needed
 from bugspy.plan.space import Space
 
-NO_CELLS = np.zeros(0, CELL)
 _WORTH_STORING = 20  # the cost of a primitive whose result is better read back than computed again
 
 

@@ -12,6 +12,19 @@ LOG, LOG_COMPLEMENT = 0, 1
 _LONG = 24  # terms
 
 
+class CellMap:
+    """A table from `cells` to `targets`, and from all other cells to `default`. It covers only their span."""
+
+    def __init__(self, cells: np.ndarray, targets: np.ndarray, default: int) -> None:
+        first, last = (int(cells.min()), int(cells.max())) if cells.size else (0, 0)
+        self._before = first - 1
+        self._table = np.full(last - first + 3, default, CELL)
+        self._table[cells - self._before] = targets
+
+    def __getitem__(self, cells: np.ndarray) -> np.ndarray:
+        return self._table.take(cells - self._before, mode="clip")
+
+
 class Space(Workspace):
     """Adds two things that the plan knows about unobserved nodes.
 
@@ -21,9 +34,7 @@ class Space(Workspace):
 
     def __init__(self, base: Workspace) -> None:
         super().__init__()
-        self.allocate(base.size - self.size)
-        self.known[:] = base.known
-        np.copyto(self.values, base.values, where=base.known)
+        self.continue_from(base)
         self.graph_size = base.size
         self._long_sums: list[tuple[np.ndarray, Tensor]] = []
         self.folded = np.zeros(0, bool)  # known cells of the graph that no plate reads, and no chain needs

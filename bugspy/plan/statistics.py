@@ -6,15 +6,15 @@ import numpy as np
 
 from bugspy.algebra import ops
 from bugspy.algebra.distinct import distinct
-from bugspy.algebra.expr import CELL, Expr, accesses, const, load, redirect, take, walk
+from bugspy.algebra.expr import NO_CELLS, Expr, accesses, const, load, redirect, take, walk
 from bugspy.algebra.interval import BIG, Interval
 from bugspy.algebra.plates import fill
 from bugspy.plan.expand import expand
 from bugspy.plan.factor import ONE, ZERO, Factor, Sum, touches
 from bugspy.plan.merge import merge
 from bugspy.plan.problem import Problem
-from bugspy.plan.program import NO_CELLS, compute
-from bugspy.plan.space import Space
+from bugspy.plan.program import compute
+from bugspy.plan.space import CellMap, Space
 from bugspy.plan.terms import total
 
 _MOST_PATTERNS = 32
@@ -50,17 +50,15 @@ def statistics(factors: list[Factor], own: np.ndarray, varying: np.ndarray) -> l
     return found
 
 
-def accumulate(statistic: Statistic, slot: np.ndarray) -> Sum:
+def accumulate(statistic: Statistic, slot: CellMap) -> Sum:
     """Add a one-atom statistic's coefficient to the cell that `slot` gives for the cell it is about."""
     leaf = statistic.atoms[0][0]
     return Sum(statistic.size, redirect(leaf, slot[leaf.data]), statistic.coefficient)
 
 
-def slots(space: Space, cells: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def slots(space: Space, cells: np.ndarray, targets: np.ndarray) -> CellMap:
     """A map from `cells` to `targets`. Others, which a random subscript may pick, go to a cell never read."""
-    slot = np.full(space.size, space.allocate(1)[0], CELL)
-    slot[cells] = targets
-    return slot
+    return CellMap(cells, targets, space.allocate(1)[0])
 
 
 def add_up(problem: Problem, sums: list[Sum], totals: np.ndarray) -> list[Any]:
