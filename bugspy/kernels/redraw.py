@@ -5,7 +5,8 @@ import numpy as np
 
 from bugspy import variates
 from bugspy.jit import Floats, Ints, Rng, advance, kernel, pointer_like, subroutine
-from bugspy.plan.elimination import series_sum as series
+from bugspy.plan.elimination import series_terms as series
+from bugspy.plan.elimination.series_panels import MOST_SINGLE_TERMS, invert_panels
 
 
 @subroutine
@@ -65,7 +66,10 @@ def draw_counts(
         record, chances = series.open_row(x, m, table)
         n, term = y[series.START], 1.0
         rest = _uniform(seed, site) * y[series.SUM] - term
-        while rest > 0 and n < y[series.START] + series.MOST_TERMS:
+        while rest > 0:
+            if n >= y[series.START] + MOST_SINGLE_TERMS:
+                n = invert_panels(record, x, chances, y, n + 1, rest)
+                break
             term *= series.ratio_at(record, x, chances, x[series.SHIFT], n)
             if not term > 0:  # only rounding is left
                 break

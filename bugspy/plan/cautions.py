@@ -16,6 +16,7 @@ from bugspy.algebra.tensor import Tensor
 from bugspy.errors import Span
 from bugspy.graph import Nodes
 from bugspy.library import Condition, Law
+from bugspy.plan.elimination.series_sum import LARGEST_COUNT
 from bugspy.plan.evidence import adopted
 from bugspy.plan.factor import ONE, ZERO, Sum
 from bugspy.plan.merge import merge
@@ -23,12 +24,14 @@ from bugspy.plan.problem import Problem, cells_of
 from bugspy.plan.slicing import mark_reads, mask_of
 from bugspy.syntax import show
 
+_HUGE_COUNT = LARGEST_COUNT / 100
+
 
 class _Test(NamedTuple):
     holds: Tensor
     span: Span
     finding: str  # follows "at 3 of 4,000 draws, "
-    is_prediction: bool
+    only_if_drawn: bool  # whether it is dropped if it reads a node that no output needs
 
 
 class Cautions:
@@ -41,10 +44,10 @@ class Cautions:
         unused = mask_of(space.size, cells_of(problem.latents), *(nodes.cells for nodes in problem.roles.forward))
         unused[: len(reads)] &= ~reads
         failures: dict[tuple[Span, str], list[Sum]] = {}
-        for holds, span, finding, is_prediction in tests:
+        for holds, span, finding, only_if_drawn in tests:
             whole = Sum(int(np.prod(holds.shape)), load(NOWHERE), (~holds).flat())
             sums = merge([part for part in definitions.inline(whole) if part.value is not ZERO])
-            if sums and not (is_prediction and (self._reads(sums) & unused).any()):
+            if sums and not (only_if_drawn and (self._reads(sums) & unused).any()):
                 failures.setdefault((span, finding), []).extend(sums)
         self.findings = list(failures)
         self.flags = space.allocate(len(failures))
@@ -84,6 +87,13 @@ def _tests(problem: Problem, reads: np.ndarray) -> Iterator[_Test]:
         for condition in adopted(nodes, space).law.parameter_conditions():
             finding = f"{nodes.origin.text()} had an invalid parameter ({condition.message}), so do not trust its draws"
             yield _Test(condition.holds, nodes.origin.span, finding, True)
+    for latent in problem.latents:
+        if latent.discrete and latent.bounds.hi > _HUGE_COUNT and not latent.nodes.hidden:
+            finding = (
+                f"{latent.nodes.origin.text()} was above {_HUGE_COUNT:.0e}. Rounding spoils the density of a "
+                f"count near {LARGEST_COUNT:.0e}, so the posterior may be cut off there. Check for too vague a prior"
+            )
+            yield _Test(space.read(latent.cells) <= _HUGE_COUNT, latent.nodes.origin.span, finding, True)
     for reference, written, value, extent in problem.graph.doubtful_subscripts:
         finding = (
             f"{show(written)} was outside 1 to {extent}, so {show(reference)} had no value (NaN). "

@@ -173,7 +173,7 @@ def summed(text, data):
     return problem, marginalise(problem)
 
 
-def check_gradient(marginal):
+def check_gradient(marginal, length=1e-5):
     target = build_target(marginal.problem, marginal.problem.latents, alone=True)
     memory = state(marginal.problem)
     memory[marginal.cells] = np.nan  # nothing may read them
@@ -184,19 +184,24 @@ def check_gradient(marginal):
     gradient, differences = memory[target.gradient : target.gradient + target.size].copy(), []
     for cell in range(target.position, target.position + target.size):
         heights = []
-        for shift in (1e-5, -2e-5, 1e-5):
+        for shift in (length, -2 * length, length):
             memory[cell] += shift
             step.run(memory)
             heights.append(memory[target.log_density])
-        differences.append((heights[0] - heights[1]) / 2e-5)
+        differences.append((heights[0] - heights[1]) / (2 * length))
     assert gradient == pytest.approx(differences, rel=1e-5, abs=1e-5)
 
 
-def check_draws(marginal, states, logs, count=20_000):
+def redrawn(marginal, count):
     settle, nothing = Procedure(Redraw(marginal).settle()), Procedure([])
-    memory, rng, draws = state(marginal.problem), np.random.default_rng(1), np.empty((count, states.shape[1]))
+    memory, rng, draws = state(marginal.problem), np.random.default_rng(1), np.empty((count, len(marginal.cells)))
     stream = stream_address(rng)
     run_sweeps(nothing.address, settle.address, memory, stream, stream, 1, marginal.cells, draws)
+    return draws
+
+
+def check_draws(marginal, states, logs, count=20_000):
+    draws = redrawn(marginal, count)
     place = {tuple(row): k for k, row in enumerate(states.tolist())}
     seen = np.bincount([place[tuple(row)] for row in draws.tolist()], minlength=len(states))
     expected = count * np.exp(logs - logsumexp(logs))
@@ -267,7 +272,7 @@ def test_a_grid_is_too_wide():
     assert len(cells_of(x for x in (marginal.problem if marginal else problem).latents if x.discrete)) > 400
 
 
-@pytest.mark.parametrize("log_mean", [-800, -30, 0, 5, 12, 16])
+@pytest.mark.parametrize("log_mean", [-800, -30, 0, 5, 9, 12, 16, 20, 27])
 def test_thinned_poisson_counts_of_any_size(log_mean):
     problem, marginal = summed("N ~ dpois(exp(m))  y ~ dbin(a * b, N)", {"y": 3})
     memory = state(problem)
@@ -278,7 +283,80 @@ def test_thinned_poisson_counts_of_any_size(log_mean):
     assert density_of(marginal.problem)(memory) == pytest.approx(exact, rel=1e-11)
 
 
-@pytest.mark.parametrize("log_mean", [25, 300, 800, np.nan])
+# Each has the model's own lines, and the terms of its series by scipy.
+LONG_SERIES = {
+    "slow tail": (
+        "N ~ dnegbin(a / 5000, b)  y ~ dbin(exp(m) / 1.0E5, N)",
+        lambda n, a, b, m: stats.nbinom.logpmf(n, b, a / 5000) + stats.binom.logpmf(0, n, np.exp(m) / 1e5),
+    ),
+    "steep end": (
+        "N ~ dnegbin(a / 1.0E5, 3 * b)T(, 300000)  y ~ dpois(N * exp(m) / 1.0E7)",
+        lambda n, a, b, m: np.where(
+            n <= 300_000,
+            stats.nbinom.logpmf(n, 3 * b, a / 1e5) - stats.nbinom.logcdf(3e5, 3 * b, a / 1e5) - n * np.exp(m) / 1e7,
+            -np.inf,
+        ),
+    ),
+    "binomial": (
+        "N ~ dbin(a, 400000)  y ~ dbin(b * exp(m) / 1.0E5, N)",
+        lambda n, a, b, m: stats.binom.logpmf(n, 400_000, a) + stats.binom.logpmf(0, n, b * np.exp(m) / 1e5),
+    ),
+    "rare detection": (
+        "N ~ dnegbin(a / 5000, exp(m))  v ~ dbin(1 - pow(1 - b / 20000, N), 9)  y ~ dbin(0, N)",
+        lambda n, a, b, m: (
+            stats.nbinom.logpmf(n, np.exp(m), a / 5000) + stats.binom.logpmf(4, 9, 1 - (1 - b / 20000) ** n)
+        ),
+    ),
+}
+
+
+def parameters(problem):
+    return (state(problem)[problem.graph.variables[name].cells] for name in "abm")
+
+
+def assert_uniform(levels):
+    assert stats.kstest(levels.ravel(), "uniform").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("name", LONG_SERIES)
+def test_long_series_against_all_their_terms(name):
+    text, log_terms = LONG_SERIES[name]
+    problem, marginal = summed(text, {"y": 0, "v": 4} if "v ~" in text else {"y": 0})
+    a, b, m = parameters(problem)
+    logs = log_terms(np.arange(500_000), a, b, m)
+    exact = logsumexp(logs) + stats.norm.logpdf(m)
+    assert density_of(marginal.problem)(state(problem)) == pytest.approx(exact, abs=2e-9)
+    check_gradient(marginal, 1e-3)  # rounding grows with the counts
+    below, draws = np.append(0, np.cumsum(np.exp(logs - logsumexp(logs)))), redrawn(marginal, 2000).astype(int)
+    assert_uniform(np.random.default_rng(0).uniform(below[draws], below[draws + 1]))
+
+
+@pytest.mark.parametrize("size", [1e6, 1e8, 1e11])
+def test_huge_counts_that_are_seldom_detected(size):
+    """Thinning keeps both families, and the animals that were missed are of the same family too."""
+    thinning = f"y ~ dbin(a / {size:.1E}, N)"
+    problem, poisson = summed(f"N ~ dpois({size:.1E} * b * exp(m))  {thinning}", {"y": 3})
+    a, b, m = parameters(problem)
+    exact = stats.poisson.logpmf(3, a * b * np.exp(m)) + stats.norm.logpdf(m)
+    assert density_of(poisson.problem)(state(problem)) == pytest.approx(exact, abs=1e-14 * size)
+    assert_uniform(stats.norm.cdf(redrawn(poisson, 2000) - 3, mean := (size - a) * b * np.exp(m), mean**0.5))
+
+    problem, dispersed = summed(f"N ~ dnegbin(1 / (1 + {size:.1E} * exp(m)), b)  {thinning}", {"y": 3})
+    a, b, m = parameters(problem)
+    exact = stats.nbinom.logpmf(3, b, 1 / (1 + a * np.exp(m))) + stats.norm.logpdf(m)
+    assert density_of(dispersed.problem)(state(problem)) == pytest.approx(exact, abs=1e-14 * size)
+    assert_uniform(stats.gamma.cdf(redrawn(dispersed, 2000) * (np.exp(-m) + a) / size, b + 3))
+
+
+def test_a_vague_prior_lets_abundance_run_off():
+    text = "model { m ~ dunif(0, top)  N ~ dpois(exp(m))  y ~ dbin(exp(-m), N) }"  # y is Poisson(1), whatever m
+    fit = Sampler(Model(text, {"y": 1, "top": 22}), chains=2, seed=1, updates="hamiltonian").sample(1500, ["m", "N"])
+    assert (fit["m"] > 18).mean() == pytest.approx(4 / 22, abs=0.04) and not fit.notes
+    fit = Sampler(Model(text, {"y": 1, "top": 26}), chains=2, seed=1, updates="hamiltonian").sample(200)
+    assert any("was above 1e+10" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("log_mean", [30, 300, 800, np.nan])
 def test_absurd_counts_have_zero_density(log_mean):
     problem, marginal = summed("N ~ dpois(exp(m))  y ~ dbin(a * b, N)", {"y": 3})
     memory = state(problem)

@@ -7,7 +7,7 @@ import numpy as np
 from bugspy.algebra.plates import flatten
 from bugspy.plan.elimination.finite import FiniteSum, sum_finite
 from bugspy.plan.elimination.series import SeriesSum, sum_series
-from bugspy.plan.elimination.series_sum import TOLERANCE
+from bugspy.plan.elimination.series_terms import TOLERANCE
 from bugspy.plan.factor import reading, select
 from bugspy.plan.problem import Latent, Problem
 from bugspy.plan.slicing import mark_dependents, mark_reads, mask_of

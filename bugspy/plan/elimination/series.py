@@ -11,7 +11,8 @@ from bugspy.algebra.expr import Expr, const, load, substitute, take, walk
 from bugspy.algebra.interval import BOOLEAN
 from bugspy.algebra.plates import Apply
 from bugspy.algebra.simplify import negated
-from bugspy.plan.elimination import series_sum as layout
+from bugspy.plan.elimination import series_sum
+from bugspy.plan.elimination import series_terms as layout
 from bugspy.plan.elimination.network import offsets
 from bugspy.plan.elimination.tabulate import SHORT_SUM, store_each, store_sums
 from bugspy.plan.factor import ONE, ZERO, Factor, reading, select, touches
@@ -247,6 +248,6 @@ class _Series:
         space.assign(inputs[:, layout.RATE], ops.exp(ops.detached(load(slopes))))
         space.assign(inputs[:, layout.SHIFT], self.shifts[0][1] if self.shifts else ZERO)
         space.assign(inputs[:, layout.RECORD], const(record * records.shape[1]))
-        plate = Apply(layout.routine(records), inputs, outputs)
+        plate = Apply(series_sum.routine(records), inputs, outputs)
         definitions.add([*space.drain(), plate])
         return plate
