@@ -271,6 +271,44 @@ def test_messages(text, data, options, message):
         optimize(text, data, **options)
 
 
+GROUPS = """model { for (j in 1:3) { e[j] ~ %s }\n a ~ dnorm(0, 1)\n s ~ dunif(0, 9)
+  for (i in 1:6) { y[i] ~ dnorm(mu[i], 1)\n %s } }"""
+GROUPED = {"y": [1, 2, 4, 3, 5, 9], "g": [1, 1, 2, 2, 3, 3], "x": [0, 1, 0, 1, 0, 1]}
+
+
+def groups(prior, formula):
+    return GROUPS % (prior, formula), {name: v for name, v in GROUPED.items() if name == "y" or f"{name}[" in formula}
+
+
+@pytest.mark.parametrize(
+    ("prior", "formula"),
+    [
+        ("dnorm(0, 1)", "mu[i] <- a + s * e[g[i]]"),
+        ("dt(0, 1, 4)", "log(mu[i]) <- a - x[i] * e[g[i]] / sqrt(s)"),
+        ("dnorm(0, 1)", "u[i] <- e[g[i]] - mean(e[])\n w[i] <- exp(a + s * x[i])\n mu[i] <- u[i] * w[i]"),
+        ("dlogis(0, 1)", "for (k in 1:3) { L[i, k] <- exp(-s * abs(i - k)) }\n mu[i] <- a + inprod(L[i, ], e[])"),
+    ],
+)
+def test_non_centred_random_effects_are_refused(prior, formula):
+    with pytest.raises(BugsError, match=r"random effects: e\[1:3\]"):
+        optimize(*groups(prior, formula), method="ml")
+
+
+@pytest.mark.parametrize(
+    ("prior", "formula", "expected"),
+    [
+        ("dnorm(0, 1)", "mu[i] <- e[g[i]] + s * x[i]\n unused[i] <- s * e[g[i]]", [5 / 6, 17 / 6, 19 / 3]),
+        ("dnorm(0, 1)", "mu[i] <- e[1] + e[2] * g[i] + e[3] * x[i]", [-13 / 6, 2.75, 4 / 3]),
+        ("dnorm(0, 0.001)", "mu[i] <- e[g[i]] * pow(s, x[i])", None),
+    ],
+)
+def test_fixed_effects_are_estimated(prior, formula, expected):
+    if expected is None:  # the best approximation of rank one
+        left, sizes, right = np.linalg.svd(np.reshape(GROUPED["y"], (3, 2)))
+        expected = left[:, 0] * sizes[0] * right[0, 0]
+    assert optimize(*groups(prior, formula), method="ml")["e"] == pytest.approx(expected, rel=1e-5)
+
+
 def test_a_parameter_without_data_has_its_prior_mode_and_a_prediction_changes_nothing():
     text = """model { for (k in 1:3) { p[k] ~ dbeta(3, 2) }\n for (k in 1:2) { y[k] ~ dbin(p[k], 7) }
       gap <- p[3] - p[1]\n new ~ dnorm(0, 100 * p[1])\n unused ~ dgamma(0.001, 0.001) }"""

@@ -13,6 +13,7 @@ from bugspy.algebra.tensor import Tensor
 from bugspy.errors import BugsError
 from bugspy.graph import Graph
 from bugspy.graph.graph import Nodes
+from bugspy.inference.estimation.effects import dependent, refuse_effects, unknown_cells
 from bugspy.inference.exact import limits
 from bugspy.library import Distribution, Law
 from bugspy.plan.elimination.circuit import Circuit
@@ -69,14 +70,12 @@ def formulate(graph: Graph, *, priors: bool) -> Density:
             "There is nothing to estimate: no continuous unknown has any data below it.",
             remedy="Check that the data are given. If all unknowns are discrete, use query (bugspy query).",
         )
-    cells = np.concatenate([nodes.cells.ravel() for nodes in continuous])
-    cells = cells[~graph.space.known[cells]]
-    effects = _dependent(continuous, flow.downstream(cells))
+    cells = unknown_cells(graph, continuous)
+    effects = dependent(continuous, flow.downstream(cells))
     read = [read.cells.ravel() for nodes in effects for read in nodes.reads()]
     hyperparameters = cells[flow.upstream(np.concatenate([cells[:0], *read]))[cells]]
     if not priors:
-        unknown = np.concatenate([nodes.cells.ravel() for nodes in sampled if not nodes.observed])
-        _refuse_effects(graph, continuous, flow.downstream(unknown[~graph.space.known[unknown]]))
+        refuse_effects(graph, flow, sampled, continuous)
         graph = replace(graph, stochastic=_without_priors(graph, mask_of(graph.space.size, cells)))
     problem = lower(_anchored(graph, idle))
     summed = cells_of(latent for latent in problem.latents if latent.discrete)
@@ -110,31 +109,6 @@ def _anchored(graph: Graph, idle: list[Nodes]) -> Graph:
     anchors = Nodes(law, space.allocate(len(cells)), observed=True, hidden=True)
     space.fix(anchors.cells, 0.0)
     return replace(graph, space=space, stochastic=[*graph.stochastic, anchors])
-
-
-def _dependent(continuous: list[Nodes], unknown: np.ndarray) -> list[Nodes]:
-    """The nodes with an unknown among the parameters of their distribution. Limits only order nodes."""
-    found = []
-    for nodes in continuous:
-        bare = replace(nodes, law=replace(nodes.law, truncation=(None, None)), censoring=(None, None))
-        found += select(bare, reading(bare, unknown))
-    return found
-
-
-def _refuse_effects(graph: Graph, continuous: list[Nodes], unknown: np.ndarray) -> None:
-    partly_data = [v.cells for v in graph.variables.values() if v.is_data and graph.given()[v.cells[v.cells > 0]].any()]
-    marked = mask_of(graph.space.size, *partly_data)
-    missing = [n for n in continuous if marked[n.cells].any()]
-    for culprits, what in ((_dependent(continuous, unknown), "random effects"), (missing, "missing values")):
-        if culprits:
-            cells = np.concatenate([nodes.cells.ravel() for nodes in culprits])
-            raise BugsError(
-                f"Maximum likelihood cannot integrate out continuous {what}: "
-                f"{limits.named(graph, cells[~graph.space.known[cells]])}.",
-                culprits[0].origin and culprits[0].origin.span,
-                remedy=limits.SAMPLE_INSTEAD
-                + " To estimate them as parameters, give them priors with fixed constants.",
-            )
 
 
 def _without_priors(graph: Graph, parameters: np.ndarray) -> list[Nodes]:
