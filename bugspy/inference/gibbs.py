@@ -1,7 +1,7 @@
 """The plan's exact and single-site steps, each bound to its kernel."""
 
 import contextlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from bugspy.plan.steps import Collapsed
 
 # Each family's code, and the operations of one draw.
 _FAMILIES = {"normal": (conjugate.NORMAL, 90), "gamma": (conjugate.GAMMA, 250), "beta": (conjugate.BETA, 450)}
+_METHODS = {"slice": single_site.SLICE, "metropolis": single_site.METROPOLIS}
 _NORMAL_DRAW = 50
 _BOOKKEEPING = 70  # operations of a single-site kernel, for each node and evaluation
 
@@ -69,6 +70,15 @@ def gaussian_update(block: Gaussian, space: Space) -> Update:
     return Exact(block.statements, [draw], _solving(block) + _NORMAL_DRAW * len(block.cells))
 
 
+class _Colour(NamedTuple):
+    """Nodes that one kernel call updates, with their density's code and the cells of what they learn."""
+
+    conditional: Conditional
+    evaluate: Procedure
+    tally: np.ndarray
+    scales: np.ndarray
+
+
 class SingleSiteUpdate(Update):
     """Slice, Metropolis or enumeration, one colour after another. With `block`, that is integrated out."""
 
@@ -88,11 +98,11 @@ class SingleSiteUpdate(Update):
                     call(gaussian.integrate_gaussian, density=At(part.densities[0]), **_block_arguments(block))
                 )
                 self._evaluation_work[-1] += _solving(block)
-            statements += [*part.prepare, self._move(site, part, Procedure(evaluate), tally, scales, space)]
+            statements += [*part.prepare, self._move(site, _Colour(part, Procedure(evaluate), tally, scales), space)]
         self._procedure = Procedure([*statements, *site.leave])
 
-    def _move(self, site: SingleSite, part: Conditional, evaluate: Procedure, *state: Any) -> Any:
-        return _site_call(site, part, evaluate, *state)
+    def _move(self, site: SingleSite, colour: _Colour, space: Space) -> Any:
+        return _site_call(site, colour, space)
 
     def statements(self) -> list[Any]:
         return [self._procedure]
@@ -117,27 +127,21 @@ class SingleSiteUpdate(Update):
         return self._fixed_work + float(evaluations @ self._evaluation_work)
 
 
-def _site_call(
-    site: SingleSite,
-    part: Conditional,
-    evaluate: Procedure,
-    tally: np.ndarray,
-    scales: np.ndarray,
-    space: Space,
-) -> Any:
-    batch, bounds = len(part.densities), site.latents[0].bounds
-    common = {"evaluate": evaluate, "count": len(part.cells), "batch": batch, "cells": part.cells}
-    common |= {"densities": At(part.densities[0]), "tally": At(tally[0])}
-    if site.method == "enumeration":
+def _site_call(site: SingleSite, colour: _Colour, space: Space) -> Any:
+    part, bounds = colour.conditional, site.latents[0].bounds
+    batch = len(part.densities)
+    common = {"evaluate": colour.evaluate, "count": len(part.cells), "batch": batch, "cells": part.cells}
+    common |= {"densities": At(part.densities[0]), "tally": At(colour.tally[0]), "least": bounds.lo}
+    if site.method == "enumeration" and not part.partial:
         values = int(bounds.hi - bounds.lo) + 1
         scratch = At(space.allocate(batch * (values + 1))[0])
-        return call(single_site.enumerate_values, least=bounds.lo, values=values, scratch=scratch, **common)
+        return call(single_site.enumerate_values, values=values, scratch=scratch, **common)
     return call(
-        single_site.slice_sample if site.method == "slice" else single_site.metropolis,
+        single_site.move_locally,
+        method=single_site.RESCUE if part.partial else _METHODS[site.method],
         discrete=site.latents[0].discrete,
-        least=bounds.lo,
         most=bounds.hi,
-        scales=At(scales[0]),
+        scales=At(colour.scales[0]),
         scratch=At(space.allocate(batch * single_site.SCRATCH_ROWS)[0]),
         **common,
     )
@@ -151,19 +155,19 @@ class FittedProposal(SingleSiteUpdate):
 
     _LEAST_SWEEPS, _WIDENING = 100, 1.15
 
-    def _move(self, site: SingleSite, part: Conditional, evaluate: Procedure, *state: Any) -> Any:
-        tally, _, space = state
+    def _move(self, site: SingleSite, colour: _Colour, space: Space) -> Any:
+        part = colour.conditional
         self._cells, count = part.cells, len(part.cells)
         self._fit, self._least_evaluations = space.allocate(count + count**2), [3]
         return call(
             single_site.independence,
-            evaluate=evaluate,
-            slices=Procedure([_site_call(site, part, evaluate, *state)]),
+            evaluate=colour.evaluate,
+            slices=Procedure([_site_call(site, colour, space)]),
             count=count,
             cells=part.cells,
             density=At(part.densities[0]),
             fit=At(self._fit[0]),
-            tally=At(tally[0]),
+            tally=At(colour.tally[0]),
             scratch=At(space.allocate(2 * count)[0]),
         )
 

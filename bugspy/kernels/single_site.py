@@ -9,11 +9,13 @@ outside them is refused here, and never stored.
 """
 
 import math
+from typing import NamedTuple
 
 from bugspy import variates
-from bugspy.jit import Code, Floats, Ints, Rng, advance, invoke, kernel, subroutine
+from bugspy.jit import Code, Floats, Ints, Rng, advance, bare_subroutine, invoke, kernel, subroutine
 
 ADAPTING, STEPS, EVALUATIONS, TALLY_SIZE = range(4)
+SLICE, METROPOLIS, RESCUE = range(3)
 SCRATCH_ROWS = 7
 
 _MOST_STEPS = 32
@@ -22,10 +24,23 @@ _MOST_ROUNDS = 250
 _WIDTH_IN_JUMPS = 6.0
 _STEP_OUT_SHARE = 0.2
 _BEST_ACCEPTANCE = 0.44  # in one dimension (Gelman, Roberts and Gilks 1996)
-# A new value through a cut may leave a node where its density is zero. It then searches further and further out.
 _SEARCH_GROWTH = 1.1
 _DONE = -1.0
 _DEGREES, _PROPOSALS, _SLICE_SHARE = 5.0, 3, 0.08  # of the independence update
+
+
+class _Batch(NamedTuple):
+    """Nodes that move at the same time. `densities` are up to date when a move begins."""
+
+    evaluate: Code
+    size: int
+    cells: Ints
+    scales: Floats
+    densities: Floats
+    discrete: int
+    least: float
+    most: float
+    scratch: Floats
 
 
 @subroutine
@@ -35,95 +50,120 @@ def _gain(tally: Floats) -> float:
     return tally[ADAPTING] * max(1 / (tally[STEPS] + 1), 0.005)
 
 
-@kernel
-def slice_sample(
-    memory: Floats,
-    rng: Rng,
-    evaluate: Code,
-    count: int,
-    batch: int,
-    cells: Ints,
-    densities: Floats,
-    discrete: int,
-    least: float,
-    most: float,
-    scales: Floats,
-    tally: Floats,
-    scratch: Floats,
-) -> None:
+@subroutine
+def _row(batch: _Batch, number: int) -> Floats:
+    return advance(batch.scratch, number * batch.size)
+
+
+@subroutine
+def _whole(batch: _Batch, point: float) -> float:
+    return min(max(point // 1, batch.least), batch.most)
+
+
+@bare_subroutine
+def _rescue(memory: Floats, rng: Rng, batch: _Batch) -> int:
+    """Move the nodes whose density is zero, as a new value through a cut may leave it, to where it is not.
+
+    Each searches further and further out. The result is the number of evaluations.
+    """
+    start, reach = _row(batch, 0), 0.5
+    for rounds in range(_MOST_ROUNDS + 1):
+        lost = False
+        for i in range(batch.size):
+            if not abs(batch.densities[i]) < math.inf:
+                lost = True
+                if rounds == 0:
+                    start[i] = memory[batch.cells[i]]
+                jump = reach * batch.scales[i] * (2 * variates.uniform(rng) - 1) if rounds < _MOST_ROUNDS else 0.0
+                point = start[i] + jump
+                memory[batch.cells[i]] = _whole(batch, point + 0.5) if batch.discrete else point
+        if not lost:
+            return rounds
+        invoke(batch.evaluate, memory, rng)
+        reach *= _SEARCH_GROWTH
+    return _MOST_ROUNDS + 1
+
+
+@bare_subroutine
+def _slice(memory: Floats, rng: Rng, batch: _Batch, steps: int, gain: float) -> int:
     """Neal's (2003) stepping out and shrinkage. Each evaluation moves every unfinished node one step on.
 
-    A discrete node is the floor of a continuous one.
+    A discrete node is the floor of a continuous one. The result is the number of evaluations.
     """
-    start, level, left, right = (
-        scratch,
-        advance(scratch, batch),
-        advance(scratch, 2 * batch),
-        advance(scratch, 3 * batch),
-    )
-    to_left, to_right, point = (
-        advance(scratch, 4 * batch),
-        advance(scratch, 5 * batch),
-        advance(scratch, 6 * batch),
-    )
-    gain = _gain(tally)
-    steps = _MOST_STEPS if gain > 0 or variates.uniform(rng) < _STEP_OUT_SHARE else 1
-    for first in range(0, count, batch):
-        nodes, widths = advance(cells, first), advance(scales, first)
-        invoke(evaluate, memory, rng)
-        for i in range(batch):
-            start[i] = memory[nodes[i]] + (variates.uniform(rng) if discrete else 0.0)
-            level[i] = densities[i] - variates.exponential(rng) if densities[i] < math.inf else -math.inf
-            left[i] = start[i] - widths[i] * variates.uniform(rng)
-            right[i] = left[i] + widths[i]
-            to_left[i] = int(steps * variates.uniform(rng)) if steps > 1 else 0
-            to_right[i] = steps - 1 - to_left[i]
-            if level[i] == -math.inf:
-                to_left[i] = to_right[i] = 0
-        unfinished, rounds = batch, 0
-        while unfinished:
-            rounds += 1
-            for i in range(batch):
-                if to_left[i] != _DONE:
-                    if to_left[i] > 0 or to_right[i] > 0:
-                        point[i] = left[i] if to_left[i] > 0 else right[i]
-                    else:
-                        point[i] = left[i] + (right[i] - left[i]) * variates.uniform(rng)
-                    memory[nodes[i]] = min(max(point[i] // 1, least), most) if discrete else point[i]
-            invoke(evaluate, memory, rng)
-            for i in range(batch):
-                inside = level[i] < densities[i] < math.inf and (not discrete or least <= point[i] < most + 1)
-                if to_left[i] == _DONE:
-                    continue
-                if to_left[i] > 0:
-                    left[i] -= widths[i] * inside
-                    to_left[i] = to_left[i] - 1 if inside else 0
-                elif to_right[i] > 0:
-                    right[i] += widths[i] * inside
-                    to_right[i] = to_right[i] - 1 if inside else 0
-                elif inside or rounds > _MOST_ROUNDS:
-                    if inside:
-                        widths[i] += gain * (_WIDTH_IN_JUMPS * abs(point[i] - start[i]) - widths[i])
-                    else:
-                        memory[nodes[i]] = start[i] // 1 if discrete else start[i]
-                    widths[i] = min(max(widths[i], 4.0 if discrete else 1e-100), 1e100)
-                    to_left[i] = _DONE
-                    unfinished -= 1
-                elif level[i] == -math.inf:
-                    reach = (right[i] - left[i]) * _SEARCH_GROWTH / 2
-                    left[i], right[i] = start[i] - reach, start[i] + reach
-                elif point[i] < start[i]:
-                    left[i] = point[i]
+    size, nodes, widths, densities, discrete = batch.size, batch.cells, batch.scales, batch.densities, batch.discrete
+    start, level, left, right = _row(batch, 0), _row(batch, 1), _row(batch, 2), _row(batch, 3)
+    to_left, to_right, point = _row(batch, 4), _row(batch, 5), _row(batch, 6)
+    for i in range(size):
+        start[i] = memory[nodes[i]] + (variates.uniform(rng) if discrete else 0.0)
+        level[i] = densities[i] - variates.exponential(rng) if densities[i] < math.inf else -math.inf
+        left[i] = start[i] - widths[i] * variates.uniform(rng)
+        right[i] = left[i] + widths[i]
+        to_left[i] = int(steps * variates.uniform(rng)) if steps > 1 else 0
+        to_right[i] = steps - 1 - to_left[i]
+    unfinished, rounds = size, 0
+    while unfinished:
+        rounds += 1
+        for i in range(size):
+            if to_left[i] != _DONE:
+                if to_left[i] > 0 or to_right[i] > 0:
+                    point[i] = left[i] if to_left[i] > 0 else right[i]
                 else:
-                    right[i] = point[i]
-        tally[EVALUATIONS] += rounds + 1
+                    point[i] = left[i] + (right[i] - left[i]) * variates.uniform(rng)
+                memory[nodes[i]] = _whole(batch, point[i]) if discrete else point[i]
+        invoke(batch.evaluate, memory, rng)
+        for i in range(size):
+            inside = level[i] < densities[i] < math.inf and (not discrete or batch.least <= point[i] < batch.most + 1)
+            if to_left[i] == _DONE:
+                continue
+            if to_left[i] > 0:
+                left[i] -= widths[i] * inside
+                to_left[i] = to_left[i] - 1 if inside else 0
+            elif to_right[i] > 0:
+                right[i] += widths[i] * inside
+                to_right[i] = to_right[i] - 1 if inside else 0
+            elif inside or rounds > _MOST_ROUNDS or level[i] == -math.inf:
+                if inside:
+                    widths[i] += gain * (_WIDTH_IN_JUMPS * abs(point[i] - start[i]) - widths[i])
+                else:
+                    memory[nodes[i]] = start[i] // 1 if discrete else start[i]
+                widths[i] = min(max(widths[i], 4.0 if discrete else 1e-100), 1e100)
+                to_left[i] = _DONE
+                unfinished -= 1
+            elif point[i] < start[i]:
+                left[i] = point[i]
+            else:
+                right[i] = point[i]
+    return rounds
+
+
+@bare_subroutine
+def _metropolis(memory: Floats, rng: Rng, batch: _Batch, gain: float) -> int:
+    """A normal random walk, whose scale for each node follows a Robbins-Monro recursion in warm-up."""
+    size, nodes, steps, densities, discrete = batch.size, batch.cells, batch.scales, batch.densities, batch.discrete
+    start, level = _row(batch, 0), _row(batch, 1)
+    for i in range(size):
+        start[i] = memory[nodes[i]]
+        level[i] = densities[i] - variates.exponential(rng) if densities[i] < math.inf else -math.inf
+        jump = steps[i] * variates.normal(rng)
+        memory[nodes[i]] += math.copysign(1 + abs(jump) // 1, jump) if discrete else jump
+        if discrete and not batch.least <= memory[nodes[i]] <= batch.most:
+            memory[nodes[i]], level[i] = start[i], math.inf
+    invoke(batch.evaluate, memory, rng)
+    for i in range(size):
+        accepted = level[i] < densities[i] < math.inf
+        if not accepted:
+            memory[nodes[i]] = start[i]
+        if gain > 0:
+            steps[i] = max(steps[i] * math.exp(2 * math.sqrt(gain) * (accepted - _BEST_ACCEPTANCE)), 0.7 * discrete)
+    return 1
 
 
 @kernel
-def metropolis(
+def move_locally(
     memory: Floats,
     rng: Rng,
     evaluate: Code,
+    method: int,
     count: int,
     batch: int,
     cells: Ints,
@@ -135,27 +175,19 @@ def metropolis(
     tally: Floats,
     scratch: Floats,
 ) -> None:
-    """A normal random walk, whose scale for each node follows a Robbins-Monro recursion in warm-up."""
-    start, level = scratch, advance(scratch, batch)
-    gain = 2 * math.sqrt(_gain(tally))
+    """One update of each node, by the method `SLICE` or `METROPOLIS`. `RESCUE` moves only impossible nodes."""
+    gain = _gain(tally)
+    steps = _MOST_STEPS if method == SLICE and (gain > 0 or variates.uniform(rng) < _STEP_OUT_SHARE) else 1
     for first in range(0, count, batch):
-        nodes, steps = advance(cells, first), advance(scales, first)
+        own = _Batch(
+            evaluate, batch, advance(cells, first), advance(scales, first), densities, discrete, least, most, scratch
+        )
         invoke(evaluate, memory, rng)
-        for i in range(batch):
-            start[i] = memory[nodes[i]]
-            level[i] = densities[i] - variates.exponential(rng) if densities[i] < math.inf else -math.inf
-            jump = steps[i] * variates.normal(rng)
-            memory[nodes[i]] += math.copysign(1 + abs(jump) // 1, jump) if discrete else jump
-            if discrete and not least <= memory[nodes[i]] <= most:
-                memory[nodes[i]], level[i] = start[i], math.inf
-        invoke(evaluate, memory, rng)
-        for i in range(batch):
-            accepted = level[i] < densities[i] < math.inf
-            if not accepted:
-                memory[nodes[i]] = start[i]
-            if gain > 0:
-                steps[i] = max(steps[i] * math.exp(gain * (accepted - _BEST_ACCEPTANCE)), 0.7 * discrete)
-        tally[EVALUATIONS] += 2
+        tally[EVALUATIONS] += 1 + _rescue(memory, rng, own)
+        if method == SLICE:
+            tally[EVALUATIONS] += _slice(memory, rng, own, steps, gain)
+        elif method == METROPOLIS:
+            tally[EVALUATIONS] += _metropolis(memory, rng, own, gain)
 
 
 @kernel

@@ -1,14 +1,15 @@
 """Full conditionals of single nodes, evaluated for a whole colour of a plate in one pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bugspy.algebra.expr import load
+from bugspy.algebra.flow import SEVERAL
 from bugspy.algebra.plates import flatten
 from bugspy.plan.colouring import colour, owner_of_instances
-from bugspy.plan.factor import Factor
+from bugspy.plan.factor import Factor, select
 from bugspy.plan.merge import merge
 from bugspy.plan.problem import Latent, Problem, blanket
 from bugspy.plan.program import loops, optimise, zero
@@ -24,13 +25,15 @@ class Conditional:
     """After `prepare`, `evaluate` puts the log full conditional of each of `cells` in `densities`.
 
     If the nodes are not conditionally independent, `densities` is one cell for their joint density, and they
-    must be changed one at a time.
+    must be changed one at a time. A `partial` one lacks the factors that nodes share, so it serves only to bring
+    impossible nodes back.
     """
 
     cells: np.ndarray
     densities: np.ndarray
     prepare: list[Any]
     evaluate: list[Any]
+    partial: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,8 @@ def is_enumerable(latent: Latent) -> bool:
 def single_site(problem: Problem, latent: Latent, method: str = "slice", *, enumerate: bool = True) -> SingleSite:
     block = _coordinates(problem, [latent])
     parts = conditionals(problem.space, block.statements, block.factors, block.position)
+    if problem.roles.cuts and len(parts[0].densities) < len(parts[0].cells):
+        parts = [*_unshared(problem.space, block), *parts]
     method = "enumeration" if enumerate and is_enumerable(latent) else method
     return SingleSite(method, [latent], parts, block.enter, block.leave)
 
@@ -70,6 +75,14 @@ def _coordinates(problem: Problem, latents: list[Latent]) -> Block:
     if latents[0].discrete:
         return Block(latents[0].cells, problem.statements, problem.terms, [], [], [], [])
     return reparameterise(problem, latents, joint=False)
+
+
+def _unshared(space: Space, block: Block) -> list[Conditional]:
+    """A cut may leave several nodes impossible at once, and then no single move shows in their joint density."""
+    near = blanket(space, block.statements, block.factors, block.position)
+    owners = owner_of_instances(near.plates, near.factors, block.position, space.size)
+    own = [part for f, owner in zip(near.factors, owners, strict=True) for part in select(f, owner != SEVERAL)]
+    return [replace(conditional(space, block.statements, own, block.position), partial=True)] if own else []
 
 
 def conditionals(space: Space, statements: list[Any], factors: list[Factor], cells: np.ndarray) -> list[Conditional]:
