@@ -25,6 +25,9 @@ class Check:
     expr: Expr  # true where the condition holds, or the log density
     is_density: bool = False
 
+    def value(self, memory: np.ndarray) -> np.ndarray:
+        return evaluate(self.expr, memory, (self.nodes.size,))
+
     def constraint(self, cells: np.ndarray) -> Assign:
         """The test for propagation. That of a density looks only at the terms that can be minus infinity."""
         if not self.is_density:

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from bugspy.algebra.expr import CELL, Expr, evaluate, load, rewrite
+from bugspy.algebra.expr import CELL, Expr, load, rewrite
 from bugspy.algebra.flow import Flow, schedule, stages
 from bugspy.algebra.interval import Interval
 from bugspy.algebra.plates import Assign, Recurrence, flatten, run
@@ -123,7 +124,7 @@ class Problem:
     def judge(self, memory: np.ndarray) -> Verdict:
         broken, lowest, earlier = [], 0.0, np.False_
         for check in self.checks:
-            value = evaluate(check.expr, memory, (check.nodes.size,))
+            value = check.value(memory)
             fails = ~np.isfinite(value) if check.is_density else value == 0
             broken.append(np.flatnonzero(fails & ~earlier))
             earlier = earlier | fails
@@ -151,6 +152,18 @@ class Problem:
     def behind(self, vertices: np.ndarray) -> np.ndarray:
         """A mask of the unknowns on which some checks depend directly."""
         return self.flow.upstream(vertices)[: self.size] & self.unknown
+
+    def parts(self, cells: np.ndarray) -> np.ndarray:
+        """Labels for the vertices, shared by those of `cells` that reach a check in common, and by their checks."""
+        flow = self.flow
+        reached = np.ones(flow.vertices, bool)
+        reached[: flow.size] = flow.downstream(cells)
+        reached[flow.size :] = (flow.parents[flow.size :, : flow.size] @ reached[: flow.size]) > 0
+        inside = np.flatnonzero(reached)
+        part = np.zeros(flow.vertices, np.intp)
+        if len(inside):
+            part[inside] = 1 + connected_components(flow.children[inside][:, inside], connection="weak")[1]
+        return part
 
     def with_ancestors(self, cells: np.ndarray) -> np.ndarray:
         """A mask of some unknowns, and those on which their distributions depend."""

@@ -1,15 +1,16 @@
 """Turning a proposal of zero density into a valid start, by propagation and then by local search."""
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from bugspy.inference.starts.problem import Problem, Verdict
 from bugspy.inference.starts.proposals import Move
 from bugspy.inference.starts.search import Ranges
+from bugspy.inference.starts.spread import spread
 
 # Rounds of local search. A large model gets fewer, so that failure is reported in a time linear in its size.
 _MOST_ROUNDS, _LEAST_ROUNDS, _CELL_VISITS = 400, 12, 2e7
 _SEARCH_EVERY = 6
+_FULL_STRIDES, _LEAST_STRIDE = 10, 0.05
 # When a node's log density is below the first number, modest values with this much jitter are worth a try.
 _CALMER = ((-1e3, 1.0), (-1e7, 0.1), (-1e7, 1e-3), (-1e7, 1e-5))
 
@@ -21,6 +22,7 @@ class Repair:
         self.problem, self.memory, self.free, self.rng = problem, memory, free, rng
         self.verdict = problem.judge(memory)
         self._ranges: Ranges | None = None
+        self._pushed = np.zeros(len(free), bool)  # the cells that a search has moved
 
     def run(self) -> bool:
         """Whether the values could be made valid."""
@@ -28,6 +30,7 @@ class Repair:
             self._mend()
         if self.verdict.valid:
             self._calm()
+            spread(self.problem, self.memory, self.free, self._pushed, self.rng)
         return self.verdict.valid
 
     def _suspects(self) -> np.ndarray:
@@ -42,10 +45,14 @@ class Repair:
             if not self.verdict.valid:
                 family = problem.with_ancestors(self._suspects()) & self.free & ~discrete
                 self._propose(Move(family, scale, modest=scale < 1))
+        if self.verdict.valid:
+            return
+        suspects = self._suspects()
+        # The steps along a chain of order constraints add up, so the more nodes there are the shorter each is.
+        stride = float(np.clip(_FULL_STRIDES / max(np.count_nonzero(suspects & ~discrete), 1), _LEAST_STRIDE, 1))
+        self._search(discrete | suspects, stride=stride)
         if not self.verdict.valid:
-            self._search(discrete | self._suspects())
-        if not self.verdict.valid:
-            self._search(self.free)
+            self._search(self.free, stride=stride)
         if self.verdict.valid:
             return
         self._ranges = problem.search(self.free).ranges(self.memory)
@@ -78,7 +85,7 @@ class Repair:
 
     def _search(self, movable: np.ndarray, trial: np.ndarray | None = None, stride: float = 1.0) -> None:
         trial = self.memory.copy() if trial is None else trial
-        self.problem.search(movable & ~self.problem.joint).run(trial, self.rng, stride)
+        self._pushed[self.problem.search(movable & ~self.problem.joint).run(trial, self.rng, stride)] = True
         self.problem.refresh(trial)
         self._keep_better(trial)
 
@@ -89,7 +96,7 @@ class Repair:
             self.memory, self.verdict = trial, verdict
             return
         changed = np.flatnonzero(self.free & (trial != self.memory))
-        part = _parts(problem, changed)
+        part = problem.parts(changed)
         worse = self._violation(trial, verdict, part) > self._violation(self.memory, self.verdict, part)
         taken = changed[~worse[part[changed]]]
         if len(taken) == len(changed):
@@ -118,16 +125,3 @@ class Repair:
             verdict = self.problem.judge(trial)
             if verdict.valid and verdict.lowest > 0.02 * self.verdict.lowest:
                 self.memory, self.verdict = trial, verdict
-
-
-def _parts(problem: Problem, changed: np.ndarray) -> np.ndarray:
-    """Labels for the vertices, shared by changed cells that reach a check in common, and by their checks."""
-    flow = problem.flow
-    reached = np.ones(flow.vertices, bool)
-    reached[: flow.size] = flow.downstream(changed)
-    reached[flow.size :] = (flow.parents[flow.size :, : flow.size] @ reached[: flow.size]) > 0
-    inside = np.flatnonzero(reached)
-    part = np.zeros(flow.vertices, np.intp)
-    if len(inside):
-        part[inside] = 1 + connected_components(flow.children[inside][:, inside], connection="weak")[1]
-    return part

@@ -81,10 +81,13 @@ class Search:
         for name in ("lo", "hi", "integer"):
             domains[name][unknowns.cells] = getattr(unknowns, name)
 
-    def run(self, memory: np.ndarray, rng: np.random.Generator, stride: float) -> None:
-        """Change the unknowns in `memory`. One that must move goes `stride` natural steps into its range."""
-        if len(order := self.unknowns.cells.astype(np.int64)):
+    def run(self, memory: np.ndarray, rng: np.random.Generator, stride: float) -> np.ndarray:
+        """Change the unknowns in `memory`, and return those that moved: `stride` natural steps into their range."""
+        order = self.unknowns.cells.astype(np.int64)
+        before = memory[order]
+        if len(order):
             _assign(self._network(memory), order, memory, rng.random(len(order)), stride)
+        return order[memory[order] != before]
 
     def ranges(self, memory: np.ndarray) -> Ranges:
         """What propagation alone shows of the cells that the unknowns can change."""
