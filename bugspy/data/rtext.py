@@ -27,6 +27,9 @@ _CONSTANTS = {
     **{"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "Inf": math.inf},
 }
 _SPELT_OUT = {"NA_integer_": "nan", "NA_real_": "nan", "NA": "nan", "TRUE": "1", "FALSE": "0", "L": " "}
+# Whole numbers are parsed about twice as fast as decimals. But asked for one, an earlier numpy reads 1e-4 as 0.
+_TRY_INTEGERS = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|(.))")
 
 
 def read_numbers(text: str, delimiter: str | None) -> Array | None:
@@ -38,8 +41,7 @@ def read_numbers(text: str, delimiter: str | None) -> Array | None:
     if not text or text.isspace():
         return None
     lines = text.split("\n")
-    # Whole numbers are parsed about twice as fast as decimals.
-    for dtype in (np.float64,) if "." in text or "n" in text else (np.int32, np.float64):
+    for dtype in (np.int32, np.float64) if _TRY_INTEGERS and "." not in text and "n" not in text else (np.float64,):
         with suppress(ValueError):
             rows = np.loadtxt(lines, dtype, delimiter=delimiter, comments=None, ndmin=2)
             return rows.astype(np.float64, copy=False)
@@ -208,12 +210,8 @@ class Reader:
 def _unquoted(word: str) -> str:
     if word[0] not in "\"'`":
         return word
-    escapes = {"n": "\n", "t": "\t"}
-    return re.sub(
-        r"\\(?:u([0-9a-fA-F]{4})|(.))",
-        lambda m: chr(int(m[1], 16)) if m[1] else escapes.get(m[2], m[2]),
-        word[1:-1],
-    )
+    spaces = {"n": "\n", "r": "\r", "t": "\t"}
+    return _ESCAPE.sub(lambda m: spaces.get(m[3], m[3]) or chr(int(m[1] or m[2], 16)), word[1:-1])
 
 
 def read_list(source: Source, at: int, origin: str, array_order: str | None) -> tuple[list[Contents], int]:

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from bugspy.data import gather, gather_inits, read_data
 from bugspy.errors import BugsError, BugsWarning
+from tests.mutation import mutant
 
 pytestmark = pytest.mark.filterwarnings("error::bugspy.errors.BugsWarning")
 
@@ -70,7 +71,22 @@ def test_r_variables(name):
     assert arrays["N"].shape == () and arrays["N"] == 3
 
 
-@pytest.mark.parametrize("path", sorted(set(SAMPLES.iterdir()) - {SAMPLES / "make_samples.R", SAMPLES / "inits.rds"}))
+def test_r_sequences_tables_and_series():
+    assert {name: array.tolist() for name, array in gather(SAMPLES / "classes.rds").arrays.items()} == {
+        "down": [10, 9, 8, 7, 6, 5, 4, 3, 2, 1],
+        "counts": [[1, 1], [0, 1]],
+        "series": [[1, 4], [2, 5], [3, 6]],
+        "partly": [[1, 3], [2, 4]],
+    }
+
+
+def test_r_escapes_in_text(read):
+    assert read(r'x <- c("caf\u00e9", "\U0001f426", "a\rb", "\"")').labels["x"] == ('"', "a b", "caf\xe9", "\U0001f426")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(p for p in SAMPLES.iterdir() if p.stem not in ("make_samples", "inits", "classes"))
+)
 def test_r_columns(path):
     dataset = gather(path)
     expected = {"y": [1.5, NAN, -2e-8], "count": [1, NAN, 3], "alive": [1, NAN, 0], "site": [2, NAN, 1]}
@@ -135,7 +151,7 @@ def test_rows_that_only_look_like_margins_are_kept(read):
 
 
 def test_numbers_are_read_to_the_last_bit(read):
-    for values in (np.random.default_rng(0).lognormal(0, 30, 200).tolist(), [2**31, 2**53 - 1, 16777217]):
+    for values in (np.random.default_rng(0).lognormal(0, 30, 200).tolist(), [2**31, 2**53 - 1, 16777217], [1e-05, 2]):
         words = list(map(repr, values))
         for text in (f"x <- c({','.join(words)})", "\n".join(["x[]", *words]), "\n".join(["x", *words])):
             assert read(text).arrays["x"].tolist() == values
@@ -222,27 +238,14 @@ def test_any_text_gives_data_or_an_error():
         "x,y\n1,a\n2,b\n",
     ]
     pieces = [re.findall(r"<-|[\w.]+|\s+|.", sample) for sample in samples]
-    extra = [
-        *{word: 0 for words in pieces for word in words},
-        "NULL",
-        "1e999",
-        "0",
-        "-",
-        "#",
-        "list()",
-        "c()",
-        "\t",
-    ]
+    extra = [*{word: 0 for words in pieces for word in words}, "NULL", "1e999", "0", "-", "#", "list()", "c()", "\t"]
     rng = random.Random(3)
     read = 0
     for _ in range(2500):
-        mutant = list(rng.choice(pieces))
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(mutant) + 1)
-            mutant[at : at + rng.choice([0, 1, 1, 2, 30])] = rng.choices(extra, k=rng.randrange(3))
+        text = mutant(rng.choice(pieces), extra, rng)
         try:
             with warnings.catch_warnings(action="ignore", category=BugsWarning):
-                arrays = gather("".join(mutant) + "\n").arrays
+                arrays = gather(text + "\n").arrays
         except BugsError as error:
             assert str(error)
         else:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bugspy.errors import BugsError, Source
 from bugspy.syntax import choose_dialect, parse, read_colons, show
+from tests.mutation import mutant
 
 SNAPSHOT = Path(__file__).with_name("messages.txt")
 
@@ -88,31 +89,12 @@ def test_any_text_gives_a_tree_or_an_error_with_a_line():
     sample = """var a[N]; data { z <- 0 } model { # note
       for (i in 1:N-1) { y[i, ] ~ dnorm(-m[i]^2, 1.0E-3) T(0, ) ; logit(p[i]) <- f(a, b) >= 1 && c } }"""
     words = re.findall(r"<-|\w+|\s+|.", sample)
-    extra = [
-        *words,
-        "if",
-        "else",
-        "/*",
-        "*/",
-        '"',
-        "\0",
-        "\u2013",
-        "\u00b2",
-        "\ud800",
-        "%",
-        "!",
-        "list(",
-        "=",
-    ]
+    extra = [*words, "if", "else", "/*", "*/", "list(", *'"\0\u2013\u00b2\ud800%!=']
     rng = random.Random(2)
     parsed = 0
     for _ in range(4000):
-        mutant = list(words)
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(mutant) + 1)
-            mutant[at : at + rng.choice([0, 1, 1, 2, 60])] = rng.choices(extra, k=rng.randrange(3))
         try:
-            program = parse(Source("model", "".join(mutant)))
+            program = parse(Source("model", mutant(words, extra, rng)))
         except BugsError as error:
             assert error.line is not None and "^" in str(error)
         else:

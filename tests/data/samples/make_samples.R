@@ -21,3 +21,7 @@ write.csv(frame, "frame.csv")
 write.csv2(frame, "frame2.csv")
 write.table(frame, "frame.dat")
 saveRDS(list(list(mu = 1, .RNG.name = "base::Super-Duper", .RNG.seed = 7), list(mu = 2)), "inits.rds")
+saveRDS(list(
+  down = 10:1, counts = table(c(1, 1, 2), c(1, 2, 2)), series = ts(matrix(1:6, 3)),
+  partly = array(1:4, c(2, 2), list(site = NULL, year = c("a", "b")))
+), "classes.rds")
