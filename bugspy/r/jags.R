@@ -5,10 +5,43 @@
 jags <- local({
   # Offer reticulate the Python of the bugspy command. A Python that the user chose comes first.
   bridge <- function() {
-    if (!reticulate::py_available() && nzchar(Sys.which("bugspy"))) {
-      reticulate::use_python(system2("bugspy", c("r-file", "--python"), stdout = TRUE), required = FALSE)
+    if (!reticulate::py_available()) {
+      python <- Sys.getenv("RETICULATE_PYTHON")
+      if (!nzchar(python) && nzchar(Sys.which("bugspy"))) {
+        python <- system2("bugspy", c("r-file", "--python"), stdout = TRUE)
+        reticulate::use_python(python, required = FALSE)
+      }
+      tryCatch(reticulate::py_config(), error = function(e) start_again(python, e))
     }
     reticulate::import("bugspy.r.bridge")
+  }
+
+  # Two things keep reticulate from starting a Python that would serve.
+  start_again <- function(python, error) {
+    if (reticulate::py_available() || !file.exists(python)) stop(error)
+    before <- Sys.getenv(c("RETICULATE_PYTHON", "PYTHONPATH"), NA)
+    on.exit(Map(set_variable, names(before), before))
+
+    # It runs conda to enter a conda environment, and those of micromamba and pixi come without one.
+    # It needs none for an empty virtual environment that sees the same packages.
+    windows <- .Platform$OS.type == "windows"
+    if (dir.exists(file.path(dirname(python), if (windows) "." else "..", "conda-meta"))) {
+      view <- tempfile("python")
+      system2(python, c("-m", "venv", "--system-site-packages", "--without-pip", shQuote(view)))
+      python <- file.path(view, if (windows) "Scripts/python.exe" else "bin/python")
+    }
+
+    # Release 1.28, which Debian 12 has, imports a module that Python 3.12 dropped. An empty one will do.
+    dir.create(stand_in <- tempfile("modules"))
+    file.create(file.path(stand_in, "imp.py"))
+    on.exit(unlink(stand_in, recursive = TRUE), add = TRUE)
+    paths <- paste(stats::na.omit(c(before[["PYTHONPATH"]], stand_in)), collapse = .Platform$path.sep)
+    Sys.setenv(RETICULATE_PYTHON = python, PYTHONPATH = paths)
+    reticulate::py_config()
+  }
+
+  set_variable <- function(name, value) {
+    if (is.na(value)) Sys.unsetenv(name) else do.call(Sys.setenv, stats::setNames(list(value), name))
   }
 
   # Logical values become 0 and 1, factors their codes, and every kind of NA a missing double.
