@@ -201,6 +201,7 @@ class Function:
         self.declarations: set[str] = set()
         self.arguments: list[Any] = [0]  # integers, or the functions and procedures that it calls
         self.owned: list[Any] = []
+        self.parts = 1  # that threads can run side by side; see `split`
         self.known: dict[Any, Any] = {}  # what has been computed on every path to this point
         self.table, self.memory, self.rng = (Value(self, f"%{n}", POINTER) for n in ("table", "memory", "rng"))
         self._slots: dict[int, int] = {}

@@ -57,11 +57,19 @@ class Procedure:
     @property
     def address(self) -> int:
         """The address of the run-time arguments, which is what `jit.invoke` takes. Compiles on first use."""
+        return self._link().address
+
+    @property
+    def parts(self) -> int:
+        """The most threads that any of its loops can keep busy."""
+        return self._link().parts
+
+    def _link(self) -> "_Linked":
         if self._linked is None:
             with _lock:
                 _Linker().link(self)
         assert self._linked is not None
-        return self._linked.address
+        return self._linked
 
     def run(self, memory: np.ndarray, rng: np.random.Generator | None = None) -> None:
         """Run on one chain's memory, which ends with `PADDING` spare cells."""
@@ -81,10 +89,12 @@ def _unseeded() -> np.random.Generator:
 class _Linked:
     """A function's run-time arguments, and all that they point at."""
 
-    def __init__(self, compiled: Compiled, arguments: list[Any], owned: list[Any]) -> None:
+    def __init__(self, compiled: Compiled, code: Function, arguments: list[Any]) -> None:
+        callees = [x for x in arguments if isinstance(x, _Linked)]
         numbers = [x.address if isinstance(x, _Linked) else x for x in arguments]
         self._table = np.array([compiled.address, *numbers], np.int64)
-        self._owned = compiled, owned, [x for x in arguments if isinstance(x, _Linked)]
+        self._owned = compiled, code.owned, callees
+        self.parts: int = max([code.parts, *(callee.parts for callee in callees)])
         self.address: int = self._table.ctypes.data
 
 
@@ -104,7 +114,7 @@ class _Linker:
     def link(self, root: Procedure) -> None:
         self._visit(root)
         for code, compiled in zip(self.functions, compile_all(list(self.functions)), strict=True):
-            self.linked[code] = _Linked(compiled, [self._resolve(x) for x in code.arguments[1:]], code.owned)
+            self.linked[code] = _Linked(compiled, code, [self._resolve(x) for x in code.arguments[1:]])
         for plate, functions in self.plates.items():
             _plates[plate] = [self.linked[code] for code in functions]
         for procedure, code in self.entries.items():

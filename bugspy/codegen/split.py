@@ -95,10 +95,11 @@ def _plan(targets: dict[Expr, Access | None], layout: Layout, count: int) -> _Pl
 
 def _driver(part: Function, plan: _Plan) -> Function:
     code = Function()
+    code.parts = len(plan.rows) - 1
     zero = code.constant(0, LONG)
     private = foreign.allocate(code, code.argument(plan.cells))
     function, rows = code.argument(part, POINTER), code.array(plan.rows)
-    team.share_out(code, function, rows, code.argument(plan.rows.shape[1]), code.argument(len(plan.rows) - 1), private)
+    team.share_out(code, function, rows, code.argument(plan.rows.shape[1]), code.argument(code.parts), private)
     team.run_part(code, function, code.memory, rows, private)
 
     def add(source: Value, target: Value, k: Value) -> None:

@@ -26,13 +26,8 @@ class Block:
     """At most `capacity` slots, from `start` to `end`. `buffers` holds the values of nodes computed ahead."""
 
     def __init__(self, formulas: Formulas, layout: Layout, start: Value, end: Value, capacity: int | None) -> None:
-        self.formulas, self.layout, self.start, self.end, self.capacity = (
-            formulas,
-            layout,
-            start,
-            end,
-            capacity,
-        )
+        self.formulas, self.layout = formulas, layout
+        self.start, self.end, self.capacity = start, end, capacity
         self.code: Function = formulas.code
         self.buffers: dict[Expr, Value] = {}
 

@@ -2,6 +2,9 @@
 
 A team is a row of integers. The chain posts a job there and takes parts from it until none is left; helpers
 that are awake do the same. So the chain never waits for one that sleeps, and needs none at all.
+
+Nothing relies on the strong memory order of x86. The write of LEFT releases the job and the chain's memory to
+whoever takes a part, and each addition to DONE releases that part's results to the chain.
 """
 
 import contextlib
@@ -56,13 +59,8 @@ def share_out(code: Function, part: Value, plan: Value, stride: Value, count: Va
         return [team.at(MEMORY).watch().equals(address).choose(team, found)]
 
     (team,) = code.loop(code.constant(0, LONG), code.constant(_MOST_TEAMS, LONG), find, [alone])
-    for field, value in {
-        PART: part,
-        PLAN: plan,
-        STRIDE: stride,
-        PRIVATE: private,
-        DONE: count.like(0),
-    }.items():
+    job = {PART: part, PLAN: plan, STRIDE: stride, PRIVATE: private, DONE: count.like(0)}
+    for field, value in job.items():
         team.at(field).store(value)
     team.at(LEFT).atomic("xchg", count)
     team.at(POSTED).atomic("add", 1)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _SLICE_SECONDS = 0.02
 _THREADS_AFTER_SECONDS = 0.002
 _GROWTH = 16  # of one slice over the last, in case the first sweeps were unusually cheap
 _LINE = 8  # cells in a cache line, which is also the widest vector
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 _NOTHING = Procedure([])
 _NO_CELLS, _NO_COLUMNS = np.zeros(0, np.int32), np.zeros((1, 0))
@@ -63,7 +65,12 @@ class Pace:
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use. A container sees all of the machine's, but has a quota of their time."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # there is no such file, or it says "max"
+        quota, period = map(int, _CPU_QUOTA.read_bytes().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def aligned_zeros(size: int) -> np.ndarray:
@@ -166,6 +173,7 @@ class _Run:
     ) -> None:
         self.chains, self.thin, self.cells, self.draws, self.paces = chains, thin, cells, draws, paces
         self.sweep, self.output, self.no_output = sweep.address, output.address, _NOTHING.address
+        self.parts = max(sweep.parts, output.parts)
         if not run_sweeps.overloads:  # loading it would spoil the first pace
             self._call(chains.chains[0], self.no_output, 0, _NO_CELLS, _NO_COLUMNS)
         self.sweeps = draws.shape[1] * thin
@@ -188,8 +196,8 @@ class _Run:
         if not self._waiting:
             return
         with contextlib.ExitStack() as stack:
-            for chain in self.chains:  # helpers spin, so there must be a real core for each
-                stack.enter_context(helpers(chain.memory, min(cores, available_cores()) // count - 1))
+            for chain in self.chains if self.parts > 1 else ():  # helpers spin, so each needs a real core
+                stack.enter_context(helpers(chain.memory, min(min(cores, available_cores()) // count, self.parts) - 1))
             pool, deadline = stack.enter_context(ThreadPoolExecutor(min(cores, count))), math.inf
             try:
                 workers = [pool.submit(serve) for _ in range(min(cores, count))]

@@ -3,13 +3,13 @@
 import mpmath as mp
 import numpy as np
 import pytest
+from codegen_support import computed
 
 from bugspy.algebra import ops
 from bugspy.algebra.expr import apply, load
-from bugspy.algebra.interval import ANYTHING, Interval
-from bugspy.algebra.plates import Assign, Loop
+from bugspy.algebra.interval import Interval
+from bugspy.algebra.plates import Loop
 from bugspy.codegen.ir import Function
-from bugspy.codegen.procedure import PADDING, Procedure
 from bugspy.codegen.statements import functions_of
 
 rng = np.random.default_rng(0)
@@ -22,15 +22,6 @@ def between(lo, hi):
 
 def decades(lo, hi):
     return 10 ** between(lo, hi)
-
-
-def computed(function, *columns, bounds=ANYTHING, singly=False):
-    size = len(columns[0])
-    memory = np.concatenate([[np.nan], *columns, np.zeros(size + PADDING)])
-    cells = 1 + np.arange((len(columns) + 1) * size).reshape(-1, size)
-    plate = Assign(cells[-1], function(*(load(column, bounds) for column in cells[:-1])))
-    Procedure([plate.take([k]) for k in range(size)] if singly else [plate]).run(memory)
-    return memory[cells[-1]]
 
 
 def ulps(found, exact, *columns):

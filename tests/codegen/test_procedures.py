@@ -7,25 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.special
+from codegen_support import ARITIES, computed, memory_of
 
 from bugspy.algebra import ops
 from bugspy.algebra.expr import PRIMITIVES, apply, const, evaluate, load, pick
 from bugspy.algebra.plates import Adjoint, Apply, Assign, Loop, Recurrence, Routine
 from bugspy.codegen import machine
-from bugspy.codegen.procedure import PADDING, At, Procedure, call
+from bugspy.codegen.procedure import At, Procedure, call
 from bugspy.jit import Code, Floats, Ints, Kernel, Rng, invoke
-
-
-def memory_of(*values, spare=0):
-    return np.concatenate([[np.nan], *map(np.atleast_1d, values), np.zeros(spare + PADDING)])
-
-
-def computed(function, *columns, rng=None, size=None):
-    size = size or len(columns[0])
-    memory = memory_of(*columns, spare=size)
-    cells = 1 + np.arange((len(columns) + 1) * size).reshape(-1, size)
-    Procedure([Assign(cells[-1], function(*map(load, cells[:-1])))]).run(memory, rng)
-    return memory[cells[-1]]
 
 
 def repeat(body: Code, memory: Floats, rng: Rng, times: int, scale: float, which: Ints, by: Floats, out: Floats):
@@ -70,37 +59,11 @@ def test_routines_run_forwards_and_backwards():
 
 
 EDGES = np.array([np.nan, -np.inf, -800, -3, -1, -0.5, 0, 1e-300, 0.3, 0.5, 1, 2, 2.5, 40, 800, np.inf])
-BUILT_IN = {
-    **dict.fromkeys(
-        [
-            "abs",
-            "floor",
-            "rint",
-            "exp",
-            "expm1",
-            "log",
-            "log1p",
-            "ilogit",
-            "softplus",
-            "phi",
-            "log_phi",
-            "lgamma",
-            "psi",
-            "ndtri",
-        ],
-        1,
-    ),
-    **dict.fromkeys(
-        ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"], 1
-    ),
-    **dict.fromkeys(["add", "mul", "div", "pow", "lt", "le", "eq", "and", "or", "min", "max", "logaddexp"], 2),
-    "where": 3,
-}
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", ARITIES)
 def test_primitives_at_their_edges(name):
-    columns = [grid.ravel() for grid in np.meshgrid(*[EDGES] * BUILT_IN[name])]
+    columns = [grid.ravel() for grid in np.meshgrid(*[EDGES] * ARITIES[name])]
     with np.errstate(all="ignore"):
         expected = PRIMITIVES[name].numpy(*columns)
     np.testing.assert_allclose(computed(lambda *x: apply(name, *x), *columns), expected, 1e-13, 1e-320)

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from codegen_support import BINARY, UNARY, agree
 
-from bugspy.algebra import ops, plates
+from bugspy.algebra import ops
 from bugspy.algebra.expr import apply, const, load, pick
 from bugspy.algebra.flow import schedule
 from bugspy.algebra.interval import REAL
@@ -15,31 +16,6 @@ from bugspy.codegen.procedure import PADDING, Procedure
 from bugspy.codegen.team import helpers
 
 INPUTS = 400
-UNARY = [
-    "abs",
-    "floor",
-    "rint",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "ilogit",
-    "softplus",
-    "phi",
-    "log_phi",
-    "atan",
-]
-BINARY = ["add", "add", "mul", "mul", "div", "lt", "le", "eq", "and", "or", "min", "max", "logaddexp"]
-
-
-def agree(statements, memory):
-    expected = np.concatenate([memory, np.full(PADDING, 7.0)])
-    expected[0] = np.nan
-    found = expected.copy()
-    with np.errstate(invalid="ignore"):
-        plates.run(statements, expected)
-    Procedure(statements).run(found)
-    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
 
 
 def random_cells(rng, size, first, count):
@@ -77,7 +53,7 @@ def random_expr(rng, size, depth):
         return ops.where(a < 0.3, b, c)
     if kind == 1:
         return a ** rng.choice([2, 3, -1, -2, 0.5, -0.5, 1.7])
-    return apply(rng.choice(UNARY), a) if kind < 5 else apply(rng.choice(BINARY), a, b)
+    return apply(rng.choice(UNARY), a) if kind < 5 else apply(rng.choice(["add", "mul", *BINARY]), a, b)
 
 
 def random_loop(rng, size):
