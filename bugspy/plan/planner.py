@@ -73,8 +73,11 @@ class Planner:
             return [*relaxed, Candidate(self.hamiltonian)]
         # The least that gradients could cost for each independent draw.
         gradients = 12 * work([*self.problem.statements, *map(self._as_loop, self.problem.terms)]) + 12_000
+        joint = [*relaxed, Candidate(self.hamiltonian, bool(relaxed) * 10 * gradients)]
+        # One node's walls can stop every trajectory, and so hold back all the smooth nodes of its block.
+        split = [Candidate(lambda: self.hamiltonian(rough=False), 10 * gradients)] if self._rough else []
         if self._marginal is not None and self._has_zeros():
-            return [*relaxed, Candidate(self.hamiltonian, bool(relaxed) * 10 * gradients)]
+            return [*joint, *split]
         exact = self._mostly_exact(continuous)
         if exact and self._marginal is None and not relaxed:
             return [
@@ -84,11 +87,8 @@ class Planner:
                 Candidate(self.hamiltonian, gradients),
             ]
         doubtful = bool(relaxed or rough_nodes(self.problem, continuous))
-        return [
-            *relaxed,
-            Candidate(self.hamiltonian, bool(relaxed) * 10 * gradients),
-            Candidate(self.gibbs, gradients / 4 if exact else gradients if doubtful else 10 * gradients),
-        ]
+        hurdle = gradients / 4 if exact else gradients if doubtful else 10 * gradients
+        return [*joint, Candidate(self.gibbs, hurdle), *split]
 
     def _few_switches(self) -> bool:
         """Whether the model is a few finite nodes, normal blocks, and nodes with exact draws."""
@@ -124,10 +124,11 @@ class Planner:
         plan = self._staged("collapsed" if collapse else "Gibbs", self.problem, steps)
         return plan if not collapse or any(isinstance(s.update, Collapsed) for s in plan.steps) else None
 
-    def hamiltonian(self, *, counts: bool = False) -> Plan:
+    def hamiltonian(self, *, counts: bool = False, rough: bool = True) -> Plan:
         """Discrete nodes summed out where they can be, and the continuous ones moved together by gradients.
 
-        With `counts`, nodes with many ordered values move with them.
+        With `counts`, nodes with many ordered values move with them. Without `rough`, nodes that meet jumps or walls
+        do not.
         """
         marginal = self._marginal
         problem = marginal.problem if marginal else self.problem
@@ -135,6 +136,8 @@ class Planner:
         def steps(stage: Stage) -> list[Step]:
             latents = problem.latents if marginal else stage.latents
             block = [x for x in latents if not x.discrete and self.forced.get(x, "hamiltonian") == "hamiltonian"]
+            while not rough and (walled := rough_nodes(problem, block, parameters=False)):
+                block = [latent for latent in block if latent not in walled]
             others = [latent for latent in latents if latent not in block]
             found = [step for latent in others for step in self._own_steps(problem, latent, "slice")]
             block += [latent for latent in others if counts and latent.discrete and not is_enumerable(latent)]
@@ -215,6 +218,11 @@ class Planner:
     @cached_property
     def _blocked(self) -> list[Latent]:
         return [latent for blocks in self._blocks.values() for block in blocks for latent in block.latents]
+
+    @property
+    def _rough(self) -> bool:
+        problem = (self._marginal or self).problem
+        return bool(rough_nodes(problem, [x for x in problem.latents if not x.discrete], parameters=False))
 
     @property
     def _counts(self) -> bool:
