@@ -22,6 +22,8 @@ PROGRAM = (
 )
 DRAWS, CHAINS = 1000, 2
 PATIENCE = 600
+EARLY_SHARE = 0.2  # of the kills, which come before a process has drawn anything
+LAST_KILL = 0.95  # as a share of the draws
 
 
 def main() -> None:
@@ -46,12 +48,7 @@ def main() -> None:
         out = Path(folder, "run.nc")
         run = ["run", model, *(f"--data={path}" for path in data), "--out", out, "--seed=1"]
         run += [f"--chains={CHAINS}", f"--draws={DRAWS}", f"--thin={thin}"]
-        lifetime = 0.0
-        for number in range(1, options.kills + 1):
-            # Most kills come while draws are being made; the others in start-up or in warm-up.
-            early = lifetime and random.random() < 0.25
-            lifetime = kill_one(run, out, random.uniform(0, lifetime) if early else None, options) or lifetime
-            print(f"kill {number}: {Checkpoint(beside(out)).saved_draws()} draws saved", flush=True)
+        kill_repeatedly(run, out, options.kills, options.seconds)
         if start(run, out).wait(PATIENCE):
             raise SystemExit("The last resume failed.")
         resumed = bugspy.load(out)
@@ -66,23 +63,33 @@ def start(run: list, out: Path) -> subprocess.Popen:
     return subprocess.Popen([sys.executable, "-c", PROGRAM, *words, "--cores=1", "-q"], stdout=subprocess.DEVNULL)
 
 
-def kill_one(run: list, out: Path, after: float | None, options: argparse.Namespace) -> float | None:
-    """Kill a process `after` seconds, or else soon after its first checkpoint, and then say when that was."""
-    checkpoint, lifetime = Checkpoint(beside(out)), None
-    saved, began, process = checkpoint.saved_draws(), time.monotonic(), start(run, out)
-    try:
-        if after is None:
-            while checkpoint.saved_draws() == saved and process.poll() is None:
-                if (lifetime := time.monotonic() - began) > PATIENCE:
-                    raise SystemExit("The run saved no draws.")
-                time.sleep(0.02)
-        time.sleep(random.uniform(0, options.seconds / (2 * options.kills + 2)) if after is None else after)
-        if process.poll() is not None:
-            raise SystemExit(f"The run ended with status {process.returncode} before it was killed.")
-    finally:
-        process.kill()
-        process.wait()
-    return lifetime
+def kill_repeatedly(run: list, out: Path, kills: int, seconds: float) -> None:
+    """Kill the run once in each of `kills` stretches of its draws, or now and then in start-up or warm-up."""
+    checkpoint, start_up = Checkpoint(beside(out)), 0.0
+    for number in range(kills):
+        saved, began, process = checkpoint.saved_draws(), time.monotonic(), start(run, out)
+        try:
+            if start_up and random.random() < EARLY_SHARE:
+                time.sleep(random.uniform(0, start_up))
+            else:
+                wait_for(saved + 1, checkpoint, process)
+                start_up = min(start_up or PATIENCE, time.monotonic() - began)
+                wait_for(LAST_KILL * DRAWS * (number + random.random()) / kills, checkpoint, process)
+                time.sleep(random.uniform(0, seconds / 200))  # or every kill would come just after a checkpoint
+            if process.poll() is not None:
+                raise SystemExit(f"The run ended with status {process.returncode} before it was killed.")
+        finally:
+            process.kill()
+            process.wait()
+        print(f"kill {number + 1}: {checkpoint.saved_draws()} of {DRAWS} draws saved", flush=True)
+
+
+def wait_for(draws: float, checkpoint: Checkpoint, process: subprocess.Popen) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while checkpoint.saved_draws() < draws and process.poll() is None:
+        if time.monotonic() > deadline:
+            raise SystemExit("The run has stopped saving draws.")
+        time.sleep(0.02)
 
 
 if __name__ == "__main__":

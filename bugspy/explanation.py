@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bugspy.analysis.replay import cells_in, elements_of, list_cells
-from bugspy.fitting import as_model
 from bugspy.graph import Graph
 from bugspy.graph.blanket import Dependencies
 from bugspy.graph.conditional import FullConditional
 from bugspy.graph.names import count_of
-from bugspy.model import Model
+from bugspy.model import Model, as_model
 from bugspy.plan.choice import Choice
 from bugspy.plan.conjugate import Conjugate, conjugate_updates
 from bugspy.plan.factor import select

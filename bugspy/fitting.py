@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
 
-from bugspy.errors import BugsError, BugsWarning, whole_number
-from bugspy.model import Model
+from bugspy.errors import BugsError, BugsWarning
+from bugspy.model import as_model
 from bugspy.monitors import Monitor
 from bugspy.plan.choice import Choice
 from bugspy.results import Fit
@@ -14,8 +14,7 @@ from bugspy.results.files import PathLike
 from bugspy.runs.checkpoint import Checkpoint
 from bugspy.runs.options import Settings
 from bugspy.runs.recipe import Recipe
-from bugspy.runs.stopping import FIRST_DRAWS, sample_to_the_end
-from bugspy.runs.store import check_room
+from bugspy.runs.stopping import sample_to_the_end
 from bugspy.sampler import Sampler
 
 
@@ -54,19 +53,37 @@ def fit(
     `dims` names the axes of variables, and `coords` labels them.
     See `Model` and `Sampler` for the other options.
     """
-    extras: dict[str, Any] = {"log_likelihood": log_likelihood, "predictive": predictive}
-    settings = Settings(monitor, moments, draws, warmup, thin, dims=dims, coords=coords, **extras)
+    settings = Settings(
+        monitor,
+        moments,
+        draws,
+        warmup,
+        thin,
+        log_likelihood=log_likelihood,
+        predictive=predictive,
+        dims=dims,
+        coords=coords,
+    )
     saving = checkpoint if checkpoint is None or isinstance(checkpoint, Checkpoint) else Checkpoint(checkpoint)
-    reading = {"levels": levels, "array_order": array_order, "model_number": model_number}
-    model = as_model(model, data, seed, dialect=dialect, data_number=data_number, **reading)
-    size = whole_number("chains", chains, 1), settings.draws or FIRST_DRAWS, settings.monitors(model.graph).width
-    running: dict[str, Any] = {"cores": cores, "progress": progress, "executor": executor}
-    sampler = Sampler(model, inits, chains=chains, seed=seed, updates=updates, **running)
+    model = as_model(
+        model,
+        data,
+        seed,
+        dialect=dialect,
+        levels=levels,
+        array_order=array_order,
+        model_number=model_number,
+        data_number=data_number,
+    )
+    settings.monitors(model.graph)  # refuses an unknown name before the search for starts
+    sampler = Sampler(
+        model, inits, chains=chains, seed=seed, cores=cores, updates=updates, progress=progress, executor=executor
+    )
     if saving is None:
-        check_room(*size)
+        settings.check_room(sampler)
         return _run(sampler, settings)
     with saving.new_run(Recipe.of(sampler, settings.warmup), settings, model.files):
-        check_room(*size, saving.folder)
+        settings.check_room(sampler, saving.folder)
         return _run(sampler, settings, saving)
 
 
@@ -89,8 +106,15 @@ def resume(
         recipe, settings = saving.read(check_files=model is None or data is None)
         if difference := recipe.difference(model, data):
             raise BugsError(f"The run in {saving.name} cannot be resumed: {difference}.")
-        running: dict[str, Any] = {"cores": cores, "progress": progress, "executor": executor}
-        sampler = Sampler(recipe.model(), recipe.inits, chains=len(recipe.inits), updates=recipe.updates, **running)
+        sampler = Sampler(
+            recipe.model(),
+            recipe.inits,
+            chains=len(recipe.inits),
+            updates=recipe.updates,
+            cores=cores,
+            progress=progress,
+            executor=executor,
+        )
         sampler.seed = recipe.seed  # each chain's own is among its initial values
         return _run(sampler, settings, saving)
 
@@ -111,11 +135,3 @@ def _run(sampler: Sampler, settings: Settings, checkpoint: Checkpoint | None = N
     elif not result.converged:
         warnings.warn(str(result.verdict), BugsWarning, stacklevel=3)
     return result
-
-
-def as_model(model: Any, data: Any, seed: int | None = 0, **options: Any) -> Model:
-    if not isinstance(model, Model):
-        return Model(model, data, data_seed=seed, **options)
-    if given := [name for name, value in {"data": data, **options}.items() if value is not None]:
-        raise BugsError(f"A Model is already built, so {given[0]} must be given to Model(...) instead.")
-    return model

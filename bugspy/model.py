@@ -11,7 +11,7 @@ import numpy as np
 
 from bugspy.analysis.recipe import GraphRecipe
 from bugspy.data import gather, read_document
-from bugspy.errors import BugsWarning, Source, whole_number
+from bugspy.errors import BugsError, BugsWarning, Source, whole_number
 from bugspy.graph import Graph, build
 from bugspy.graph.blanket import Dependencies
 from bugspy.graph.conditional import FullConditional
@@ -30,8 +30,7 @@ class Model:
     `model` is a path or model text. `data` is a mapping, a DataFrame, a path or a list of these. `dialect` is
     "jags" or "winbugs", and is worked out if not given. The data variables named in `inputs` can be replaced
     without compiling again. `data_seed` fixes the draws of a data block; with None they differ each time.
-    A model that is only drawn or simulated
-    from, and not `for_sampling`, may have flat priors with no data below them.
+    A model that is not `for_sampling`, but only drawn or simulated from, may have flat priors with no data below.
     """
 
     def __init__(
@@ -156,3 +155,12 @@ class Model:
         variable, flat = self.graph.resolve(node)
         marked = self._dependencies.mask(variable.cells.ravel()[flat])
         return list(self._dependencies.names(relation(marked)).values())
+
+
+def as_model(model: Any, data: Any, seed: int | None = 0, **options: Any) -> Model:
+    """A `Model` as it is, or one made from the arguments. `seed` is that of its data block."""
+    if not isinstance(model, Model):
+        return Model(model, data, data_seed=seed, **options)
+    if given := [name for name, value in {"data": data, **options}.items() if value is not None]:
+        raise BugsError(f"A Model is already built, so {given[0]} must be given to Model(...) instead.")
+    return model

@@ -1,17 +1,16 @@
-"""Which cells a run stores, and what the `Fit` is told about the model."""
+"""Which cells a run stores."""
 
-import re
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from bugspy.algebra.expr import NOWHERE
-from bugspy.errors import BugsError
+from bugspy.errors import BugsError, BugsWarning
 from bugspy.graph import Graph
-from bugspy.model import Model
+from bugspy.results.labels import references
 
 DEVIANCE = "deviance"
 LARGEST_DEFAULT = 1000  # elements of a variable that is monitored without being named
@@ -40,20 +39,6 @@ class Monitors:
     def cells(self, graph: Graph) -> np.ndarray:
         own = (graph.variables[name].cells.ravel()[elements] for name, elements in self.elements.items())
         return np.concatenate([np.zeros(0, np.int32), *own])
-
-
-def references(monitor: Monitor) -> tuple[str, ...]:
-    """The variables and elements in a list, or in a text with commas between them."""
-    if isinstance(monitor, str):
-        monitor = re.split(r",(?![^\[]*\])", monitor)
-    given = list(monitor) if isinstance(monitor, Iterable) else [monitor]
-    found = []
-    for reference in given:
-        if not isinstance(reference, str):
-            raise BugsError(f'A monitor is a name such as "beta" or "beta[2]", not {reference!r}.')
-        found.append(reference.strip())
-    # A set's order changes from one process to the next.
-    return tuple(sorted(found) if isinstance(monitor, set | frozenset) else found)
 
 
 def choose_monitors(graph: Graph, monitor: Monitor, moments: Monitor = None, *, deviance: bool = False) -> Monitors:
@@ -96,54 +81,15 @@ def _default(graph: Graph, deviance: bool) -> Monitors:
     return Monitors({n: e for n, e in chosen.items() if n not in skipped and len(e)}, deviance, skipped)
 
 
-def describe_model(model: Model) -> dict[str, Any]:
-    """The fields of a `Fit` that do not depend on the draws."""
-    graph, values = model.graph, model.graph.space.values
-    is_observed = np.zeros(graph.space.size, bool)
-    limits: dict[int, Any] = {}
-    for nodes in graph.stochastic:
-        if nodes.observed:
-            is_observed[nodes.cells] = True
-        elif nodes.law.distribution.name == "dunif" and nodes.size <= LARGEST_DEFAULT:
-            ends = [np.nan if end.constant is None else end.constant for end in nodes.law.parameters]
-            limits |= dict(zip(nodes.cells.tolist(), np.broadcast(*ends, nodes.cells), strict=True))
-    observed, constants, prior_limits = {}, {}, {}
-    for name, variable in graph.variables.items():
-        cells = variable.cells
-        if is_observed[cells].any():
-            observed[name] = np.where(is_observed[cells], values[cells], np.nan)
-        elif variable.is_data and name in model.dataset.arrays:
-            constants[name] = model.dataset.arrays[name]
-        elif cells.size <= LARGEST_DEFAULT and not limits.keys().isdisjoint(cells.ravel().tolist()):
-            pairs = [limits.get(cell, (np.nan, np.nan))[:2] for cell in cells.ravel().tolist()]
-            prior_limits[name] = np.array(pairs).T.reshape(2, *cells.shape)
-    dims, coords = dimensions(graph)
-    inputs = {name: values[cells] for name, cells in graph.inputs.items()}
-    return {
-        "observed": observed,
-        "constants": constants,
-        "prior_limits": prior_limits,
-        "dims": dims,
-        "coords": coords,
-        "model_text": model.text,
-        "recipe": replace(model.recipe, arrays=model.recipe.arrays | inputs),
-        "sorted_names": tuple(sorted(graph.sorted_names)),
-        "deterministic": tuple(n for n, v in graph.variables.items() if not v.stochastic and not v.is_data),
-    }
-
-
-def dimensions(graph: Graph) -> tuple[dict[str, tuple[str | None, ...]], dict[str, list]]:
-    """An axis is named after the text column that labels it, or else after its loop counter."""
-    extents: dict[str | None, set[int]] = {}
-    for name, axes in graph.axes.items():
-        for axis, extent in zip(axes, graph.variables[name].shape, strict=False):
-            extents.setdefault(axis.column or axis.counter, set()).add(extent)
-    dims: dict[str, tuple[str | None, ...]] = {}
-    coords: dict[Any, list] = {}
-    for name, axes in graph.axes.items():
-        names = [axis.column or axis.counter for axis in axes]
-        usable = [n is not None and len(extents.get(n, ())) == 1 and names.count(n) == 1 for n in names]
-        if any(usable) and len(axes) == len(graph.variables[name].shape):
-            dims[name] = tuple(n if good else None for n, good in zip(names, usable, strict=True))
-            coords |= {a.column: list(a.labels) for a, good in zip(axes, usable, strict=True) if good and a.labels}
-    return dims, coords
+def can_monitor(graph: Graph, reference: str) -> bool:
+    """Whether the model has this node. If not, warn, since the older engines go on without it."""
+    if reference == DEVIANCE:
+        return True
+    try:
+        variable, elements = graph.resolve(reference)
+        if (variable.cells.flat[elements] == NOWHERE).all():
+            raise BugsError("The model does not define it.")
+    except BugsError as error:
+        warnings.warn(f"{reference} is not monitored. {error}", BugsWarning, stacklevel=3)
+        return False
+    return True

@@ -9,8 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from bugspy.answers.estimate import Estimate, NodeValues, Optimum, Restart
 from bugspy.data import gather_inits
-from bugspy.errors import BugsError, BugsWarning
-from bugspy.fitting import as_model
+from bugspy.errors import BugsError, BugsWarning, whole_number
 from bugspy.graph import Graph
 from bugspy.graph.names import count_of, join
 from bugspy.inference.estimation.climb import MOST_DENSE, Climb
@@ -19,7 +18,7 @@ from bugspy.inference.estimation.objective import Objective
 from bugspy.inference.estimation.restarts import climbs, collapses
 from bugspy.inference.estimation.uncertainty import Nodes, Uncertainty, assess
 from bugspy.inference.exact.limits import named
-from bugspy.sampler import whole_number
+from bugspy.model import as_model
 
 MOST_RESTARTS = 1000
 _METHODS = {"mode": "mode", "map": "mode", "likelihood": "likelihood", "ml": "likelihood", "mle": "likelihood"}

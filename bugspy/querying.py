@@ -15,8 +15,7 @@ from bugspy.answers.probabilities import (
 from bugspy.data import gather, read_document
 from bugspy.data.coding import look_up
 from bugspy.errors import BugsError
-from bugspy.fitting import as_model
-from bugspy.model import Model
+from bugspy.model import Model, as_model
 from bugspy.syntax import tree
 
 Nodes = str | Iterable[str] | None

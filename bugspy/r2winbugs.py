@@ -1,16 +1,15 @@
 """`bugs`: a call with the arguments of R2WinBUGS, counted as it counts them."""
 
-import numbers
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from bugspy.algebra.expr import NOWHERE
-from bugspy.errors import BugsError, BugsWarning
+from bugspy.errors import BugsError, whole_number
 from bugspy.fitting import fit
-from bugspy.model import Model
+from bugspy.model import as_model
+from bugspy.monitors import can_monitor
 from bugspy.results import Fit
+from bugspy.results.labels import references
 
 LEAST_WARMUP = 1000  # a burn-in that suited another engine may be too short to tune our updates
 _MODEL_OPTIONS = ("dialect", "levels", "array_order", "model_number", "data_number")
@@ -32,21 +31,22 @@ def bugs(
     By default half are burn-in, and thinning leaves about 1,000 draws in all. A parameter that the model
     lacks is skipped with a warning. Other keywords, such as `seed`, are those of `fit`.
     """
-    n_chains, n_iter = _count("n_chains", n_chains, 1), _count("n_iter", n_iter, 1)
-    n_burnin = n_iter // 2 if n_burnin is None else _count("n_burnin", n_burnin, 0)
+    n_chains, n_iter = whole_number("n_chains", n_chains, 1), whole_number("n_iter", n_iter, 1)
+    n_burnin = n_iter // 2 if n_burnin is None else whole_number("n_burnin", n_burnin, 0)
     usual_thin = max(1, n_chains * (n_iter - n_burnin) // 1000)
-    n_thin = usual_thin if n_thin is None else _count("n_thin", n_thin, 1)
+    n_thin = usual_thin if n_thin is None else whole_number("n_thin", n_thin, 1)
     draws = -n_burnin // n_thin - -n_iter // n_thin  # each is rounded up to whole thinning intervals
     if draws < 1:
         raise BugsError(
             f"{n_iter} iterations with a burn-in of {n_burnin} and thinning by {n_thin} leave no draws.",
             remedy="The number of iterations includes the burn-in.",
         )
-    model = Model(model_file, data, **{name: options.pop(name) for name in _MODEL_OPTIONS if name in options})
+    reading = {name: options.pop(name) for name in _MODEL_OPTIONS if name in options}
+    model = as_model(model_file, data, options.get("seed"), **reading)
     monitor = None
     if parameters_to_save is not None:
-        names = [parameters_to_save] if isinstance(parameters_to_save, str) else parameters_to_save
-        monitor = [name for name in dict.fromkeys(names) if can_monitor(model, name)] or ["deviance"]
+        names = references(parameters_to_save)
+        monitor = [name for name in dict.fromkeys(names) if can_monitor(model.graph, name)] or ["deviance"]
     result = fit(
         model,
         inits=inits,
@@ -58,24 +58,3 @@ def bugs(
         **options,
     )
     return replace(result, start=n_burnin + 1)
-
-
-def can_monitor(model: Model, reference: str) -> bool:
-    """Whether the model has this node. If not, warn, since the older engines go on without it."""
-    if reference == "deviance":
-        return True
-    try:
-        variable, elements = model.graph.resolve(reference)
-        if (variable.cells.flat[elements] == NOWHERE).all():
-            raise BugsError("The model does not define it.")
-    except BugsError as error:
-        warnings.warn(f"{reference} is not monitored. {error}", BugsWarning, stacklevel=3)
-        return False
-    return True
-
-
-def _count(name: str, value: Any, least: int) -> int:
-    """R users write counts such as 1e4, which are floats."""
-    if not isinstance(value, numbers.Real) or not float(value).is_integer() or value < least:
-        raise BugsError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(float(value))

@@ -18,8 +18,6 @@ from bugspy.runs.options import Settings
 from bugspy.runs.recipe import Recipe
 from bugspy.runs.refitter import Refitter
 from bugspy.runs.remote import Shared, check_executor, results_of, warn_of_failure
-from bugspy.runs.stopping import FIRST_DRAWS
-from bugspy.runs.store import check_room
 from bugspy.sampler import Sampler
 
 _TASK_SECONDS, _MOST_IN_A_TASK = 0.2, 64  # quick refits travel in batches
@@ -59,9 +57,8 @@ def refit(
         raise BugsError("refit takes a list or a generator of data sets.", remedy='Write [{"y": y1}, {"y": y2}].')
     check_executor(executor)
     settings = Settings(monitor=monitor, moments=moments, draws=draws, warmup=warmup, thin=thin)
-    width = settings.monitors(model.graph).width
     sampler = Sampler(model, inits, chains=chains, seed=seed, cores=cores, updates=updates, progress=False)
-    check_room(len(sampler.chains), settings.draws or FIRST_DRAWS, width)
+    settings.check_room(sampler)
     sampler.warmup(settings.warmup)
     study = _Study(Refitter(sampler, settings), Inputs(model), datasets)
     return study.here() if executor is None else study.through(executor)

@@ -11,9 +11,10 @@ from bugspy.inference.chains import Interrupted, available_cores
 from bugspy.inference.update import NO_CELLS
 from bugspy.inference.warmup import Tuned
 from bugspy.model import Model, fresh_seed
-from bugspy.monitors import Monitor, Monitors, choose_monitors, references
+from bugspy.monitors import Monitor, Monitors, choose_monitors
 from bugspy.plan.choice import Choice
 from bugspy.results import Fit
+from bugspy.results.labels import references
 from bugspy.runs.engine import Engine
 from bugspy.runs.options import MOST_CHAINS, check_updates
 from bugspy.runs.recording import Recording

@@ -11,14 +11,13 @@ from bugspy.analysis.forward import is_trick, unobserved
 from bugspy.analysis.replay import Draws, NotStored, Replay, cells_in, elements_of, list_cells
 from bugspy.data import gather
 from bugspy.data.coding import look_up
-from bugspy.errors import BugsError
-from bugspy.fitting import as_model
+from bugspy.errors import BugsError, whole_number
 from bugspy.graph import Graph
 from bugspy.graph.blanket import Dependencies
 from bugspy.library import DISTRIBUTIONS
-from bugspy.model import Model
+from bugspy.model import Model, as_model
 from bugspy.plan.slicing import mask_of
-from bugspy.sampler import whole_number
+from bugspy.results.labels import references
 from bugspy.syntax import tree
 
 _FIX = "Give the parameters fixed values (parameters=, or --fix NAME=VALUE)."
@@ -79,7 +78,7 @@ def simulate(
 
 
 def _named(graph: Graph, nodes: str | Iterable[str]) -> list[str]:
-    names = [nodes] if isinstance(nodes, str) else list(nodes)
+    names = list(references(nodes))
     for name in names:
         variable = graph.resolve(name)[0]
         if variable.name != name or not variable.stochastic:

@@ -9,9 +9,8 @@ import numpy as np
 
 from bugspy.algebra.expr import CELL, NOWHERE
 from bugspy.algebra.flow import Flow
-from bugspy.analysis.recipe import GraphRecipe
+from bugspy.analysis.recipe import GraphRecipe, coded_like
 from bugspy.analysis.replay import Draws, Replay, cells_in, formulas, stochastic_parents
-from bugspy.data import gather
 from bugspy.errors import BugsError, BugsWarning, Problem, Source, did_you_mean
 from bugspy.graph import Graph, Nodes
 from bugspy.graph.cloning import cells_read
@@ -147,15 +146,13 @@ def forecast(
 
 def _new_data(recipe: GraphRecipe, text: str, data: Any) -> dict[str, np.ndarray]:
     """The arrays that the model uses, with text coded as it was in the fit."""
-    dataset = gather(data)
-    if coded := {name: recipe.labels[name] for name in dataset.labels if name in recipe.labels}:
-        dataset = gather(data, levels=coded)
+    dataset = coded_like(recipe.labels, data)
     program = parse(Source("model", text))
     used = free_names(*program.model, *program.data, *program.declarations)
     if dataset.arrays and used.isdisjoint(dataset.arrays):
         remedy = did_you_mean(next(iter(dataset.arrays)), used)
         raise BugsError(f"The model does not use {join(dataset.arrays, 'or')}.", remedy=remedy)
-    for name in used & dataset.labels.keys() - coded.keys():
+    for name in used & dataset.labels.keys() - recipe.labels.keys():
         raise BugsError(f"{name} is text in the new data, but was not in the fitted data.")
     if unused := [name for name in dataset.arrays if name not in used and name not in recipe.arrays]:
         warnings.warn(f"The model does not use {join(unused, 'or')}.", BugsWarning, stacklevel=2)

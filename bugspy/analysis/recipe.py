@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -47,3 +48,12 @@ class GraphRecipe:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BugsWarning)
             return build(program, dataset, self.dialect, seed=self.seed, for_sampling=False)
+
+
+def coded_like(labels: Mapping[str, Sequence[str]], data: Any) -> Dataset:
+    """New data, in which text has the codes that it had in earlier data with these `labels`."""
+    from bugspy.data import gather
+
+    dataset = gather(data)
+    levels = {name: labels[name] for name in dataset.labels if name in labels}
+    return gather(dataset, levels=levels) if levels else dataset

@@ -1,5 +1,6 @@
 """The `bugspy` command: the list of its subcommands, and its entry point."""
 
+import gc
 from collections.abc import Callable
 from typing import Annotated
 
@@ -60,4 +61,10 @@ def _root(
 
 
 def main() -> None:
-    app(prog_name="bugspy")
+    # The libraries make objects by the hundred thousand. Searching those for cycles, again and again while they
+    # load and once more at exit, took a quarter of a small run.
+    gc.set_threshold(20_000)
+    try:
+        app(prog_name="bugspy")
+    finally:
+        gc.freeze()

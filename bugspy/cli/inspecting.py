@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from bugspy.cli.console import note, show
-from bugspy.cli.options import Chains, Cores, Inits, ModelOptions, Quiet, Seed, option, split_nodes
+from bugspy.cli.options import Chains, Cores, Inits, ModelOptions, Quiet, Seed, option, parse_updates, split_nodes
 from bugspy.cli.outputs import check_output
-from bugspy.cli.run import parse_updates
 from bugspy.errors import BugsError
 
 

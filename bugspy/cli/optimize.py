@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from bugspy.cli.console import folded, note, show, warn
-from bugspy.cli.options import Inits, ModelOptions, Nodes, Quiet, option, split_nodes
+from bugspy.cli.options import AllRows, Inits, ModelOptions, Nodes, Quiet, option, split_nodes
 from bugspy.cli.outputs import check_output
-from bugspy.cli.query import AllRows
 
 
 def optimize(

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from bugspy.cli.console import note, reporting
+from bugspy.errors import BugsError
 
 if TYPE_CHECKING:
     from bugspy.model import Model
@@ -33,6 +34,7 @@ Cores = Annotated[
     int | None, option("--cores", metavar="N", min=1, help="Threads to use. The draws do not depend on it.")
 ]
 Quiet = Annotated[bool, option("--quiet", "-q", help="No progress or notes. Warnings are still shown.")]
+AllRows = Annotated[bool, option("--all", help="Print every row of a long table.")]
 Nodes = Annotated[
     list[str] | None,
     option("--nodes", "-n", metavar="NODES", help="Only these, such as alpha,b[1:3]. May be repeated."),
@@ -105,8 +107,8 @@ class ModelOptions:
         from bugspy.model import Model
 
         model = Model(self.model, self.sources(), for_sampling=for_sampling, data_seed=seed, **self.keywords())
-        for text in () if quiet else model.notes[model.dialect is None :]:  # an open dialect changes nothing
-            note(text)
+        if not quiet:
+            note_reading(model)
         return model
 
     def initial_values(self, files: list[Path] | None, chains: int) -> Any:
@@ -116,9 +118,28 @@ class ModelOptions:
         return gather_inits(files, chains, array_order=self.array_order) if files else None
 
 
+def note_reading(model: "Model") -> None:
+    """Say how the files were read. The first note is on the dialect, which changes nothing if it is open."""
+    for text in model.notes[1:] if model.dialect is None else model.notes:
+        note(text)
+
+
 def split_nodes(texts: list[str] | None) -> list[str] | None:
     """The nodes in options such as `alpha,b[1,2]`; None if there are none."""
     return [node for text in texts or [] for node in _NODE.findall(text)] or None
+
+
+def parse_updates(options: list[str]) -> str | dict[str, str] | None:
+    """The `updates` argument of `fit`, from `gibbs` or from `a=slice,b=metropolis`."""
+    items = [item.strip() for text in options for item in text.split(",") if item.strip()]
+    if all("=" in item for item in items):
+        return {name.strip(): kind.strip() for name, _, kind in (i.partition("=") for i in items)} or None
+    if len(items) > 1:
+        raise BugsError(
+            "--updates takes one choice for the whole model, or a choice for each of some variables.",
+            remedy="Write --updates gibbs, or --updates alpha=slice,beta=metropolis.",
+        )
+    return items[0]
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

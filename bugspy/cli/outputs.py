@@ -1,13 +1,13 @@
-"""Checking, before any long work, that a file can be written; and printing a fit."""
+"""The files that commands write, and checking before any long work that they can be written."""
 
 import os
-import shutil
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
-from bugspy.cli.console import emphasised, folded, show, warn
+from bugspy.cli.console import complain, note
+from bugspy.cli.options import option
 from bugspy.errors import BugsError
 
 if TYPE_CHECKING:
@@ -54,29 +54,64 @@ def check_coda(stem: str, style: str, chains: int, inputs: Sequence[Path] = ()) 
         check_output(Path(coda_stem(stem, style) + ending), "--coda", inputs=inputs)
 
 
-def show_summary(fit: "Fit", nodes: list[str] | None = None) -> None:
-    """Print the table. A failure to converge comes last and in red, and also reaches a user who redirects."""
-    if not fit.converged and not sys.stdout.isatty():
-        warn(str(fit.verdict))
-    paragraphs = fit.summary_text(nodes).split("\n\n")
-    if sys.stdout.isatty():
-        width = shutil.get_terminal_size().columns
-        headline, table, *remarks = paragraphs
-        if len(table.partition("\n")[0]) > width:
-            table = _in_two_parts(fit, nodes)
-        paragraphs = [
-            headline,
-            table,
-            *(folded(text.replace("\n", " "), min(width, 100)) for text in remarks),
-        ]
-    paragraphs[-1] = emphasised(paragraphs[-1], "green" if fit.converged else "red", sys.stdout)
-    show("\n\n".join(paragraphs))
+@dataclass(frozen=True)
+class Outputs:
+    """The files that a run may write."""
 
+    out: Annotated[
+        Path | None,
+        option("--out", "-o", metavar="FILE", help="Save the run as .nc, or only its draws as .csv."),
+    ] = None
+    plot: Annotated[Path | None, option("--plot", metavar="FILE", help="Draw the traces as .png, .svg or .pdf.")] = None
+    report: Annotated[Path | None, option("--report", metavar="FILE", help="Write a self-contained .html page.")] = None
+    coda: Annotated[
+        str | None,
+        option("--coda", metavar="STEM", help="Write STEMindex.txt and STEMchain1.txt, ..., as JAGS does."),
+    ] = None
 
-def _in_two_parts(fit: "Fit", nodes: list[str] | None) -> str:
-    """The estimates and then the diagnostics, for a terminal too narrow for both."""
-    from bugspy.results.summary import COLUMNS, aligned, formatted_rows, summary_table
+    def check(self, chains: int, inputs: Sequence[Path]) -> None:
+        check_output(self.out, "--out", (".nc", ".csv"), inputs)
+        check_output(self.plot, "--plot", PICTURES, inputs)
+        check_output(self.report, "--report", (".html", ".htm"), inputs)
+        if self.coda is not None:
+            check_coda(self.coda, "jags", chains, inputs)
 
-    rows = [["", *COLUMNS], *formatted_rows(summary_table(fit, nodes))]
-    cut = rows[0].index("mcse")
-    return f"{aligned([row[:cut] for row in rows])}\n\n{aligned([row[:1] + row[cut:] for row in rows])}"
+    def recorded(self, folder: Path) -> dict[str, str]:
+        """The files, for a checkpoint. Those under `folder` are relative to it, so that it can be moved."""
+        found = {}
+        for option_name, given in vars(self).items():
+            if given is not None:
+                path = os.path.join(os.getcwd(), os.path.expanduser(given))  # keeps the / that ends a stem
+                found[option_name] = path.removeprefix(os.path.join(folder, ""))
+        return found
+
+    def or_recorded(self, recorded: dict[str, str], folder: Path) -> "Outputs":
+        """These files, and for each kind that is not named, the one in `recorded`."""
+        base = "" if folder == Path.cwd() else folder
+        paths = {name: os.path.join(base, path) for name, path in recorded.items() if getattr(self, name) is None}
+        typed: dict[str, Any] = {name: path if name == "coda" else Path(path) for name, path in paths.items()}
+        return replace(self, **typed)
+
+    def write(self, fit: "Fit", title: str, quiet: bool) -> bool:
+        """Write the draws and then the pictures. One that fails costs no other; return whether all worked."""
+        jobs: list[tuple[object, Callable[[], object]]] = []
+        if out := self.out:
+            jobs.append((out, lambda: fit.to_csv(out) if out.suffix.lower() == ".csv" else fit.save(out)))
+        if self.coda is not None:
+            stem = coda_stem(self.coda, "jags")
+            jobs.append((f"{stem}index.txt and its chains", lambda: fit.to_coda(stem)))
+        if self.plot:
+            jobs.append((self.plot, lambda: fit.plot_trace(path=self.plot)))
+        if report := self.report:
+            jobs.append((report, lambda: fit.report(report, title=title)))
+        worked = True
+        for name, job in jobs:
+            try:
+                job()
+            except BugsError as error:
+                complain(error)
+                worked = False
+            else:
+                if not quiet:
+                    note(f"Wrote {name}.")
+        return worked

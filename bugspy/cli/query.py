@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 from bugspy.cli.console import note, show
-from bugspy.cli.options import ModelOptions, Quiet, option, split_nodes
+from bugspy.cli.options import AllRows, ModelOptions, Quiet, note_reading, option, split_nodes
 from bugspy.cli.outputs import check_output
 from bugspy.errors import BugsError
 
-AllRows = Annotated[bool, option("--all", help="Print every row of a long table.")]
 _BETWEEN_FINDINGS = re.compile(r",(?=\s*[A-Za-z][\w.]*\s*(?:\[[^\]]*\])?\s*=)")
 
 
@@ -62,8 +61,8 @@ def query(
     answer = ask(
         given.model, given.sources(), chosen, evidence=findings, states=labels, prior=prior, **given.keywords()
     )
-    for text in () if quiet else answer.model.notes[answer.model.dialect is None :]:
-        note(text)
+    if not quiet:
+        note_reading(answer.model)
     most = None if all_rows else MOST_ROWS
     table = answer.joint(chosen or []) if joint else None
     parts = [answer.text(most) if table is None else f"{table.text(most)}\n\n{answer.evidence_text()}".strip()]

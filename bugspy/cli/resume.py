@@ -7,7 +7,8 @@ import typer
 
 from bugspy.cli.console import note
 from bugspy.cli.options import Cores, Quiet
-from bugspy.cli.run import Outputs, finish, without_repeated_warnings
+from bugspy.cli.outputs import Outputs
+from bugspy.cli.run import finish, without_repeated_warnings
 
 
 def resume(

@@ -1,85 +1,18 @@
 """`bugspy run`: sample a model's posterior, print its summary and write the files asked for."""
 
-import os
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bugspy.cli.console import FAILED, INTERRUPTED, complain, note
-from bugspy.cli.options import Chains, Cores, Inits, ModelOptions, Quiet, Seed, option, split_nodes
-from bugspy.cli.outputs import PICTURES, check_coda, check_output, coda_stem, show_summary
-from bugspy.errors import BugsError
+from bugspy.cli.console import FAILED, INTERRUPTED, note
+from bugspy.cli.options import Chains, Cores, Inits, ModelOptions, Quiet, Seed, option, parse_updates, split_nodes
+from bugspy.cli.outputs import Outputs
+from bugspy.cli.summary import show_summary
 
 if TYPE_CHECKING:
     from bugspy.results import Fit
     from bugspy.runs.checkpoint import Checkpoint
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """The files that a run may write."""
-
-    out: Annotated[
-        Path | None,
-        option("--out", "-o", metavar="FILE", help="Save the run as .nc, or only its draws as .csv."),
-    ] = None
-    plot: Annotated[Path | None, option("--plot", metavar="FILE", help="Draw the traces as .png, .svg or .pdf.")] = None
-    report: Annotated[Path | None, option("--report", metavar="FILE", help="Write a self-contained .html page.")] = None
-    coda: Annotated[
-        str | None,
-        option("--coda", metavar="STEM", help="Write STEMindex.txt and STEMchain1.txt, ..., as JAGS does."),
-    ] = None
-
-    def check(self, chains: int, inputs: Sequence[Path]) -> None:
-        check_output(self.out, "--out", (".nc", ".csv"), inputs)
-        check_output(self.plot, "--plot", PICTURES, inputs)
-        check_output(self.report, "--report", (".html", ".htm"), inputs)
-        if self.coda is not None:
-            check_coda(self.coda, "jags", chains, inputs)
-
-    def recorded(self, folder: Path) -> dict[str, str]:
-        """The files, for a checkpoint. Those under `folder` are relative to it, so that it can be moved."""
-        found = {}
-        for option_name, given in vars(self).items():
-            if given is not None:
-                path = os.path.join(os.getcwd(), os.path.expanduser(given))  # keeps the / that ends a stem
-                found[option_name] = path.removeprefix(os.path.join(folder, ""))
-        return found
-
-    def or_recorded(self, recorded: dict[str, str], folder: Path) -> "Outputs":
-        """These files, and for each kind that is not named, the one in `recorded`."""
-        base = "" if folder == Path.cwd() else folder
-        paths = {name: os.path.join(base, path) for name, path in recorded.items() if getattr(self, name) is None}
-        typed: dict[str, Any] = {name: path if name == "coda" else Path(path) for name, path in paths.items()}
-        return replace(self, **typed)
-
-    def write(self, fit: "Fit", title: str, quiet: bool) -> bool:
-        """Write the draws and then the pictures. One that fails costs no other; return whether all worked."""
-        jobs: list[tuple[object, Callable[[], object]]] = []
-        if out := self.out:
-            jobs.append((out, lambda: fit.to_csv(out) if out.suffix.lower() == ".csv" else fit.save(out)))
-        if self.coda is not None:
-            stem = coda_stem(self.coda, "jags")
-            jobs.append((f"{stem}index.txt and its chains", lambda: fit.to_coda(stem)))
-        if self.plot:
-            jobs.append((self.plot, lambda: fit.plot_trace(path=self.plot)))
-        if report := self.report:
-            jobs.append((report, lambda: fit.report(report, title=title)))
-        worked = True
-        for name, job in jobs:
-            try:
-                job()
-            except BugsError as error:
-                complain(error)
-                worked = False
-            else:
-                if not quiet:
-                    note(f"Wrote {name}.")
-        return worked
 
 
 def run(
@@ -187,16 +120,3 @@ def finish(fit: "Fit", outputs: Outputs, title: str, quiet: bool, checkpoint: "C
     show_summary(fit)
     if fit.interrupted or not written:
         raise typer.Exit(INTERRUPTED if written else FAILED)
-
-
-def parse_updates(options: list[str]) -> str | dict[str, str] | None:
-    """The `updates` argument of `fit`, from `gibbs` or from `a=slice,b=metropolis`."""
-    items = [item.strip() for text in options for item in text.split(",") if item.strip()]
-    if all("=" in item for item in items):
-        return {name.strip(): kind.strip() for name, _, kind in (i.partition("=") for i in items)} or None
-    if len(items) > 1:
-        raise BugsError(
-            "--updates takes one choice for the whole model, or a choice for each of some variables.",
-            remedy="Write --updates gibbs, or --updates alpha=slice,beta=metropolis.",
-        )
-    return items[0]

@@ -8,7 +8,8 @@ import typer
 
 from bugspy.cli.console import note, show, warn
 from bugspy.cli.options import Nodes, option, split_nodes
-from bugspy.cli.outputs import PICTURES, check_coda, check_output, coda_stem, show_summary
+from bugspy.cli.outputs import PICTURES, check_coda, check_output, coda_stem
+from bugspy.cli.summary import show_summary
 from bugspy.errors import BugsError
 
 if TYPE_CHECKING:
@@ -166,13 +167,8 @@ def read_run(paths: list[Path]) -> "Fit":
 
 
 def _show_dic(fit: "Fit") -> None:
-    from bugspy.results.summary import aligned, dic_table
+    from bugspy.results.summary import DIC_COLUMNS, aligned, dic_rows
 
     if fit.dic is None:
         raise BugsError("This run has no deviance, and so no DIC.")
-    table = dic_table(fit)
-    rows = [
-        [name, *(f"{x:.2f}".replace("nan", "-") for x in row)]
-        for name, row in zip(table.rows, table.values, strict=True)
-    ]
-    show(f"{aligned([['', *table.columns], *rows])}\n\n{fit.dic}")
+    show(f"{aligned([['', *DIC_COLUMNS], *dic_rows(fit)])}\n\n{fit.dic}")

@@ -212,6 +212,6 @@ def _divergences(fit: Fit) -> Iterator[Advice]:
             "divergences",
             (),
             f"{count:,} of {fit.chains * fit.draws:,} draws came from a trajectory that diverged.",
-            "If they gather in one place in a pair plot, that region may be under-explored; a tighter "
-            "prior on a scale parameter often helps.",
+            "If they gather in one place in a pair plot, that region may be under-explored. Compare with "
+            'updates="gibbs" (--updates gibbs), or try a tighter prior on a scale parameter.',
         )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bugspy.errors import BugsError, BugsWarning
-from bugspy.results.labels import abbreviate
+from bugspy.results.labels import abbreviate, references
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,9 +36,9 @@ class WAIC:
 
     def __str__(self) -> str:
         text = f"WAIC = {self.waic:.2f} (elpd = {self.elpd:.2f}, se = {self.se:.2f}, p = {self.p:.2f})."
-        return text + f" It is unreliable for {self.unreliable} of the observations; prefer LOO." * bool(
-            self.unreliable
-        )
+        if self.unreliable:
+            text += f" It is unreliable for {self.unreliable} of the observations; prefer LOO."
+        return text
 
 
 def for_arviz(fit: Fit) -> Fit:
@@ -70,7 +70,7 @@ def pointwise(fit: Fit, variables: Nodes = None) -> tuple[np.ndarray, list[str]]
             "This fit has no draws of the pointwise log-likelihood, which WAIC and LOO need.",
             remedy="Run the model again and ask for the log-likelihood.",
         )
-    names = {variables} if isinstance(variables, str) else set(variables or fit.log_likelihood)
+    names = set(references(variables or fit.log_likelihood))
     if unknown := sorted(names - fit.log_likelihood.keys()):
         remedy = f"It was stored for {abbreviate([*fit.log_likelihood])}."
         raise BugsError(f"There is no log-likelihood of {abbreviate(unknown)}.", remedy=remedy)
@@ -131,7 +131,7 @@ def compare(fits: Mapping[str, Fit], variables: Nodes = None) -> pd.DataFrame:
 
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise BugsError("A comparison needs two or more named fits.", remedy='Give {"a": fit_a, "b": fit_b}.')
-    variables = variables if variables is None or isinstance(variables, str) else list(variables)
+    variables = None if variables is None else references(variables)
     _check_same_data(fits, variables)
     complete, reasons = dict(fits), []
     for name, fit in fits.items():
@@ -187,12 +187,11 @@ def _loo_table(fits: Mapping[str, Fit], variables: Nodes) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
 
-def _check_same_data(fits: Mapping[str, Fit], variables: Nodes) -> None:
+def _check_same_data(fits: Mapping[str, Fit], variables: tuple[str, ...] | None) -> None:
     """Criteria rank models only on the same observed values."""
-    chosen = [variables] if isinstance(variables, str) else variables
     data = {}
     for name, fit in fits.items():
-        arrays = [np.ravel(fit.observed[v]) for v in sorted(chosen or fit.observed) if v in fit.observed]
+        arrays = [np.ravel(fit.observed[v]) for v in sorted(variables or fit.observed) if v in fit.observed]
         if arrays:
             values = np.concatenate(arrays)
             data[name] = values[~np.isnan(values)]

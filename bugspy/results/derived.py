@@ -11,8 +11,9 @@ import numpy as np
 from bugspy.algebra.expr import NOWHERE
 from bugspy.analysis import forward, pointwise
 from bugspy.analysis.replay import Draws, cells_in, list_cells
-from bugspy.errors import BugsError
+from bugspy.errors import BugsError, whole_number
 from bugspy.plan.slicing import mask_of
+from bugspy.results.labels import references
 from bugspy.results.trace import Trace
 
 if TYPE_CHECKING:
@@ -51,18 +52,22 @@ def with_predictive(fit: Fit, seed: int | None = None, *, most_draws: float = ma
 def predict(fit: Fit, nodes: Nodes, data: Any, redraw: Nodes, seed: int | None) -> Fit:
     fitted = graph_of(fit, "A prediction")
     assert fit.recipe is not None
-    references = _listed(nodes) or list(dict.fromkeys(n.origin.name for n in forward.replicated(fitted)))
-    if not references:
+    chosen = references(() if nodes is None else nodes) or tuple(
+        dict.fromkeys(n.origin.name for n in forward.replicated(fitted))
+    )
+    if not chosen:
         raise BugsError("The model has no observations to predict.", remedy="Name the nodes to compute.")
-    names = [fitted.resolve(r.partition("[")[0] if isinstance(r, str) else r)[0].name for r in references]
+    names = [fitted.resolve(reference.partition("[")[0])[0].name for reference in chosen]
     draws = _draws(fit, fitted)
     stored = draws.mask(fitted.space.size)
-    plan = forward.forecast(fit.recipe, fit.model_text, fitted, stored, data, _listed(redraw))
+    plan = forward.forecast(
+        fit.recipe, fit.model_text, fitted, stored, data, None if redraw is None else references(redraw)
+    )
     graph = plan.graph
-    wanted = np.unique(np.concatenate([v.cells.ravel()[flat] for v, flat in map(graph.resolve, references)]))
+    wanted = np.unique(np.concatenate([v.cells.ravel()[flat] for v, flat in map(graph.resolve, chosen)]))
     if not len(wanted := wanted[wanted != NOWHERE]):
-        raise BugsError(f"The model does not define {references[0]}.")
-    purpose = f"Computing {', '.join(references)}"
+        raise BugsError(f"The model does not define {chosen[0]}.")
+    purpose = f"Computing {', '.join(chosen)}"
     _check_room(fit, len(wanted), purpose, MOST_VALUES)
     traces = _traces(graph, wanted, plan.evaluate(draws, wanted, purpose, _rng(fit, seed)))
     fresh = mask_of(graph.space.size, cells_in(plan.needed(wanted)))
@@ -85,15 +90,10 @@ def predict(fit: Fit, nodes: Nodes, data: Any, redraw: Nodes, seed: int | None) 
     )
 
 
-def _listed(nodes: Nodes) -> list[str] | None:
-    return None if nodes is None else [nodes] if isinstance(nodes, str) else list(nodes)
-
-
 def _rng(fit: Fit, seed: int | None) -> np.random.Generator:
     """By default a stream of the run's own seed, so that a fit always gives the same draws."""
-    if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
-        raise BugsError(f"seed must be a whole number of at least 0, not {seed!r}.")
-    return np.random.default_rng([(fit.seed or 0) if seed is None else seed, fit.start])
+    root = (fit.seed or 0) if seed is None else whole_number("seed", seed, 0, 2**64)
+    return np.random.default_rng([root, fit.start])
 
 
 def _draws(fit: Fit, graph: Graph) -> Draws:

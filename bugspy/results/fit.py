@@ -16,7 +16,7 @@ from bugspy.results.advice import Advice, advise
 from bugspy.results.coda_summary import CodaSummary, coda_summary
 from bugspy.results.dic import DIC, DevianceRecord, information_criterion
 from bugspy.results.files import PathLike, replacing
-from bugspy.results.labels import Naming, Selection, abbreviate, split_reference
+from bugspy.results.labels import Naming, Selection, abbreviate, references, split_reference
 from bugspy.results.trace import Moments, Trace, scatter
 from bugspy.results.verdict import Verdict, judge
 
@@ -197,11 +197,11 @@ class Fit:
 
         netcdf.save(self, path)
 
-    def report(self, path: PathLike, *, title: str = "bugspy report", graph_svg: str | None = None) -> None:
+    def report(self, path: PathLike, *, title: str = "bugspy report") -> None:
         """Write one self-contained HTML page with the verdict, tables, model and plots."""
         from bugspy.results.report import page
 
-        text = page(self, title, graph_svg)
+        text = page(self, title)
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
 
@@ -222,7 +222,7 @@ class Fit:
         if nodes is None:
             return sorted(self.traces.values(), key=lambda trace: trace.name == "deviance")
         chosen: dict[str, list[int]] = {}
-        for reference in [nodes] if isinstance(nodes, str) else nodes:
+        for reference in references(nodes):
             trace, selection = self._locate(reference)
             chosen.setdefault(trace.name, []).extend(selection.columns.tolist())
         return [self.traces[name].take(np.array([*dict.fromkeys(c)], dtype=int)) for name, c in chosen.items()]

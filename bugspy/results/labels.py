@@ -1,7 +1,7 @@
 """Names of elements, such as `b[2,1]` or `d[placebo]`, and the cells that such a name selects."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from bugspy.errors import BugsError, did_you_mean
 
 _REFERENCE = re.compile(r"\s*([^\[\]]*?)\s*(?:\[(.*)\])?\s*", re.DOTALL)
+_ITEM = re.compile(r'(?:[^,\[]|\[(?:"[^"]*"|[^\]])*\]?)+')  # up to a comma outside brackets
 _SUBSCRIPT = re.compile(r'\s*("(?:[^"]|"")*"|[^,]*?)\s*,')
 _RANGE = re.compile(r"(-?\d+)(?:\s*:\s*(-?\d+))?")
 _BARE_LABEL = re.compile(r'[^\s",](?:[^",]*[^\s",])?')
@@ -88,11 +89,28 @@ class Naming:
         return labels.index(label)
 
 
+def references(nodes: str | Iterable[str]) -> tuple[str, ...]:
+    """The variables and elements in a list, or in a text with commas between them."""
+    if isinstance(nodes, str):
+        nodes = _ITEM.findall(nodes) or [nodes]
+    given = list(nodes) if isinstance(nodes, Iterable) else [nodes]
+    for reference in given:
+        if not isinstance(reference, str):
+            raise _not_a_name(reference)
+    found = [reference.strip() for reference in given]
+    # A set's order changes from one process to the next.
+    return tuple(sorted(found) if isinstance(nodes, set | frozenset) else found)
+
+
+def _not_a_name(reference: object) -> BugsError:
+    return BugsError(f"{reference!r} is not the name of a node.", remedy='Write "b", "b[2,1]" or "b[1:2,]".')
+
+
 def split_reference(reference: str) -> tuple[str, list[str] | None]:
     """The variable and the subscripts, as text, of `b[1:2,]`; None if there are no brackets."""
     match = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
     if match is None:
-        raise BugsError(f"{reference!r} is not the name of a node.", remedy='Write "b", "b[2,1]" or "b[1:2,]".')
+        raise _not_a_name(reference)
     return match[1], None if match[2] is None else _SUBSCRIPT.findall(match[2] + ",")
 
 

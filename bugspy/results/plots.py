@@ -21,7 +21,7 @@ from bugspy.errors import BugsError, did_you_mean
 from bugspy.inference.diagnostics import MIN_DRAWS
 from bugspy.results.files import PathLike, replacing
 from bugspy.results.fit import Fit, Nodes
-from bugspy.results.labels import abbreviate
+from bugspy.results.labels import abbreviate, references
 from bugspy.results.summary import in_turns
 
 Series = dict[str, np.ndarray]  # (chain, draw) by label
@@ -272,7 +272,7 @@ def _predictive(fit: Fit, nodes: Nodes) -> Figure:
 
         fit = with_predictive(fit, most_draws=100)
     known = [name for name in fit.predictive if name in fit.observed]
-    names = [nodes] if isinstance(nodes, str) else list(nodes or known[:12])
+    names = list(references(nodes or known[:12]))
     if not known:
         remedy = "Run the model again and ask for them."
         raise BugsError("This fit has no posterior predictive draws.", remedy=remedy)

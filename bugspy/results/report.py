@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING
 import bugspy
 from bugspy.errors import BugsError
 from bugspy.results.comparison import for_arviz, waic
-from bugspy.results.summary import COLUMNS, dic_table, formatted_rows, headline, remarks, summary_table
+from bugspy.results.summary import COLUMNS, DIC_COLUMNS, dic_rows, formatted_rows, headline, remarks, summary_table
 
 if TYPE_CHECKING:
     from bugspy.graph import Graph
     from bugspy.results.fit import Fit
 
 _MOST_ROWS = 2000
-_GRAPH = "The model's graph"
 _CAPTIONS = {
     "trace": "Each chain's draws against the iteration. The chains should overlap, with no trend.",
     "density": "The posterior of each node, by chain. The chains should agree.",
@@ -48,24 +47,23 @@ _BAD = "background: #fde7e4; color: #7a1408"
 def fragment(fit: Fit, max_rows: int) -> str:
     """The verdict, the advice and the summary table."""
     whole = summary_table(fit)
-    table = whole.shortened(max_rows).long_arrays_last()
+    table = whole.shortened(max_rows)
+    rows = [row for part in table.short_and_long() for row in formatted_rows(part)]
     colours = _GOOD if fit.converged else _BAD
     parts = [
         f'<p role="status" style="{colours}; padding: .6em 1em"><b>{escape(str(fit.verdict))}</b></p>',
         *_paragraphs([*fit.advice(), headline(fit)]),
-        _table(["node", *COLUMNS], formatted_rows(table), {o.label for o in fit.verdict.offenders}),
+        _table(["node", *COLUMNS], rows, {o.label for o in fit.verdict.offenders}),
         *_paragraphs(remarks(fit, len(whole.rows) - len(table.rows))),
     ]
     return "\n".join(parts)
 
 
-def page(fit: Fit, title: str, graph_svg: str | None) -> str:
+def page(fit: Fit, title: str) -> str:
     parts = [f"<h1>{escape(title)}</h1>", fragment(fit, _MOST_ROWS), *_criteria(fit)]
     if fit.model_text:
         parts += ["<h2>Model</h2>", f"<pre>{escape(fit.model_text)}</pre>"]
-    if graph_svg:
-        parts += ["<h2>Graph</h2>", _image(graph_svg.encode(), "svg+xml", _GRAPH)]
-    elif recipe := fit.recipe:
+    if recipe := fit.recipe:
         parts += ["<h2>Graph</h2>", _graph(lambda: recipe.graph(fit.model_text))]
     parts += [*_pictures(fit), f"<footer><small>Made by bugspy {bugspy.__version__}.</small></footer>"]
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -93,19 +91,17 @@ def _graph(build: Callable[[], Graph]) -> str:
     from bugspy.results.picture import picture_of
 
     try:
-        return _image(picture_of(directed(build())).render(), "svg+xml", _GRAPH)
+        return _image(picture_of(directed(build())).render(), "svg+xml", "The model's graph")
     except BugsError as error:
         return _paragraphs([error])[0]
 
 
 def _criteria(fit: Fit) -> Iterator[str]:
-    table, fit = dic_table(fit), for_arviz(fit)
-    if table.rows or fit.log_likelihood:
+    fit = for_arviz(fit)
+    if fit.dic or fit.log_likelihood:
         yield "<h2>Information criteria</h2>"
     if dic := fit.dic:
-        cells = ([f"{x:.2f}".replace("nan", "-") for x in row] for row in table.values)
-        rows = ([name, *row] for name, row in zip(table.rows, cells, strict=True))
-        yield _table(["variable", *table.columns], rows, set())
+        yield _table(["variable", *DIC_COLUMNS], dic_rows(fit), set())
         yield from _paragraphs([f"pD is {dic.estimator}."])
     if fit.log_likelihood:
         try:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bugspy.inference.diagnostics import QUANTILES
-from bugspy.results.labels import Naming, abbreviate, split_reference
+from bugspy.results.labels import Naming, abbreviate, references, split_reference
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 QUANTILE_COLUMNS = tuple(f"{100 * p:g}%" for p in QUANTILES)
 COLUMNS = ("mean", "sd", *QUANTILE_COLUMNS, "mcse", "ess_bulk", "ess_tail", "r_hat")
+DIC_COLUMNS = ("Dbar", "Dhat", "pD", "DIC")
 _TEXT_WIDTH = 100
+_LONG_ARRAY = 50  # rows
 
 
 @dataclass(frozen=True)
@@ -37,19 +39,21 @@ class Table:
 
         return pd.DataFrame(self.values, index=pd.Index(self.rows, name=index), columns=list(self.columns))
 
-    def long_arrays_last(self, long: int = 50) -> Table:
-        """The parameters first, for a page that is read from the top."""
+    def short_and_long(self) -> tuple[Table, Table]:
+        """The rows of scalars and short arrays, which are mostly the parameters, and those of long arrays."""
         names = [row.partition("[")[0] for row in self.rows]
         counts = Counter(names)
-        order = sorted(range(len(names)), key=lambda i: counts[names[i]] > long)
-        return Table([self.rows[i] for i in order], self.columns, self.values[order])
+        is_long = np.array([counts[name] > _LONG_ARRAY for name in names], dtype=bool)
+        return self._take(np.flatnonzero(~is_long).tolist()), self._take(np.flatnonzero(is_long).tolist())
+
+    def _take(self, places: list[int]) -> Table:
+        return Table([self.rows[i] for i in places], self.columns, self.values[places])
 
     def shortened(self, most: int | None) -> Table:
         """At most `most` rows, shared out so that one long array does not crowd out other variables."""
         if most is None or len(self.rows) <= most:
             return self
-        kept = sorted(in_turns(self.rows)[:most])
-        return Table([self.rows[i] for i in kept], self.columns, self.values[kept])
+        return self._take(sorted(in_turns(self.rows)[:most]))
 
 
 def in_turns(labels: Sequence[str]) -> list[int]:
@@ -68,7 +72,7 @@ def summary_table(fit: Fit, nodes: Nodes = None, labels: bool = True) -> Table:
     naming = fit.naming if labels else Naming()
     of_moments, of_traces = [*fit.moments], None
     if nodes is not None:
-        wanted = [nodes] if isinstance(nodes, str) else list(nodes)
+        wanted = references(nodes)
         untraced = fit.moments.keys() - fit.traces.keys()
         of_moments = [node for node in wanted if split_reference(node)[0] in untraced]
         of_traces = [node for node in wanted if node not in of_moments]
@@ -106,7 +110,7 @@ def dic_table(fit: Fit) -> Table:
     dic = fit.dic
     rows = [*dic.variables.items(), ("total", (dic.Dbar, dic.Dhat, dic.pD, dic.DIC))] if dic else []
     values = np.array([row for _, row in rows]).reshape(-1, 4)
-    return Table([name for name, _ in rows], ("Dbar", "Dhat", "pD", "DIC"), values)
+    return Table([name for name, _ in rows], DIC_COLUMNS, values)
 
 
 def summary_text(fit: Fit, nodes: Nodes = None, max_rows: int | None = None) -> str:
@@ -114,9 +118,14 @@ def summary_text(fit: Fit, nodes: Nodes = None, max_rows: int | None = None) -> 
     whole = summary_table(fit, nodes)
     table = whole.shortened(max_rows)
     body = aligned([["", *COLUMNS], *formatted_rows(table)])
-    paragraphs = [*remarks(fit, len(whole.rows) - len(table.rows)), *map(str, fit.advice()), str(fit.verdict)]
+    paragraphs = conclusions(fit, len(whole.rows) - len(table.rows))
     wrapped = [textwrap.fill(text, _TEXT_WIDTH, break_on_hyphens=False) for text in paragraphs]
     return "\n\n".join([headline(fit), body, *wrapped])
+
+
+def conclusions(fit: Fit, rows_left_out: int = 0) -> list[str]:
+    """The paragraphs below the table."""
+    return [*remarks(fit, rows_left_out), *map(str, fit.advice()), str(fit.verdict)]
 
 
 def headline(fit: Fit) -> str:
@@ -168,3 +177,10 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Columns of text: the first flush left, the others flush right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+
+
+def dic_rows(fit: Fit) -> list[list[str]]:
+    """`dic_table` as text."""
+    table = dic_table(fit)
+    cells = (["-" if math.isnan(x) else f"{x:.2f}" for x in row] for row in table.values)
+    return [[name, *row] for name, row in zip(table.rows, cells, strict=True)]

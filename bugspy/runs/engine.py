@@ -20,7 +20,7 @@ from bugspy.inference.starts import find_starts
 from bugspy.inference.update import NO_CELLS
 from bugspy.inference.warmup import Tuned, warm_up
 from bugspy.model import Model
-from bugspy.monitors import DEVIANCE, Monitors, describe_model
+from bugspy.monitors import DEVIANCE, Monitors
 from bugspy.plan.cautions import Cautions
 from bugspy.plan.choice import Choice
 from bugspy.plan.moments import RunningMoments
@@ -30,6 +30,7 @@ from bugspy.plan.problem import cells_of, lower
 from bugspy.plan.rolling import rolled
 from bugspy.progress import progress_bar
 from bugspy.results.checkpoint_files import Columns
+from bugspy.runs.description import describe_model
 
 # Each chain's streams of random numbers.
 SWEEPS, OUTPUTS, STARTS = range(3)

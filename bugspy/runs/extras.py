@@ -9,9 +9,10 @@ import numpy as np
 
 from bugspy.errors import BugsError, BugsWarning
 from bugspy.graph import Graph
-from bugspy.monitors import Monitors, dimensions
+from bugspy.monitors import Monitors
 from bugspy.results import Fit
 from bugspy.results.dimensions import plain_coords, plain_dims, renamed
+from bugspy.runs.description import dimensions
 
 
 @dataclass(kw_only=True)

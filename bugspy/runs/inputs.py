@@ -12,8 +12,8 @@ import numpy as np
 
 from bugspy.algebra.flow import schedule
 from bugspy.algebra.plates import flatten
+from bugspy.analysis.recipe import coded_like
 from bugspy.codegen.procedure import PADDING
-from bugspy.data import gather
 from bugspy.errors import BugsError, did_you_mean
 from bugspy.graph import Graph
 from bugspy.graph.names import describe_shape
@@ -42,9 +42,8 @@ class Inputs:
 
     def read(self, data: Any) -> Arrays:
         """The inputs in one data set. Any other variable there must be as it was."""
-        old, dataset = self.model.dataset, gather(data)
-        if levels := {name: old.labels[name] for name in dataset.labels if name in old.labels}:
-            dataset = gather(dataset, levels=levels)  # text keeps the codes that it had
+        old = self.model.dataset
+        dataset = coded_like(old.labels, data)
         arrays = {}
         for name, values in dataset.arrays.items():
             if name not in old.arrays:
@@ -80,7 +79,7 @@ class Inputs:
         values = values.reshape(first.shape).copy()  # the caller may fill one array again and again
         if (moved := np.isnan(values) != np.isnan(first)).any():
             place = int(moved.argmax())
-            here, there = ("is missing", "has a value")[:: 1 if np.isnan(values.flat[place]) else -1]
+            here, there = ("is missing" if np.isnan(x.flat[place]) else "has a value" for x in (values, first))
             raise BugsError(
                 f"{self.model.graph.variables[name].element(place)} {here}, but in the model's own data it {there}.",
                 remedy="Data with other values missing need a new Model.",

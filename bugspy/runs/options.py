@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from bugspy.errors import BugsError, whole_number
 from bugspy.graph import Graph
-from bugspy.monitors import Monitor, Monitors, choose_monitors, references
+from bugspy.monitors import Monitor, Monitors, choose_monitors
+from bugspy.results.labels import references
+from bugspy.runs.engine import Engine
 from bugspy.runs.extras import Extras
+from bugspy.runs.stopping import FIRST_DRAWS
+from bugspy.runs.store import check_room
 
 MOST_CHAINS = 1024
 
@@ -40,3 +45,7 @@ class Settings(Extras):
 
     def monitors(self, graph: Graph) -> Monitors:
         return self.with_parents(graph, choose_monitors(graph, self.monitor, self.moments, deviance=True))
+
+    def check_room(self, engine: Engine, folder: Path | None = None) -> None:
+        """Refuse, before warm-up, a run whose draws could not be stored."""
+        check_room(len(engine.chains), self.draws or FIRST_DRAWS, self.monitors(engine.model.graph).width, folder)

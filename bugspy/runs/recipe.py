@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.data import ChainInits, Dataset, gather, read_document
+from bugspy.analysis.recipe import coded_like
+from bugspy.data import ChainInits, Dataset, read_document
 from bugspy.errors import BugsWarning, Source
 from bugspy.model import Model
 from bugspy.plan.choice import Choice
@@ -44,9 +45,7 @@ class Recipe:
             return "the model is not the one that it began with"
         if data is None:
             return None
-        old, new = self.dataset.arrays, gather(data)
-        levels = {name: labels for name, labels in self.dataset.labels.items() if name in new.labels}
-        arrays = gather(new, levels=levels).arrays
+        old, arrays = self.dataset.arrays, coded_like(self.dataset.labels, data).arrays
         for name in old | arrays:
             if name not in old or name not in arrays or not np.array_equal(old[name], arrays[name], equal_nan=True):
                 return f"the data differ in {name} from those that it began with"

@@ -99,16 +99,14 @@ class Recording:
         """The draws so far. Ctrl-C meanwhile only marks them as interrupted."""
         with held() as ctrl_c:
             draws = self.store.values()
-            groups = spread(self.output.layout, draws)
             fit = Fit(
-                **groups,
+                **spread(self.output.layout, draws),
                 start=self.start,
                 thin=self.thin,
                 seed=self.engine.seed,
                 skipped=self.output.monitors.skipped,
                 notes=(
                     *(self.engine.tuned.sweep.notes() if self.engine.tuned else ()),
-                    *self._divergences(groups["sample_stats"]),
                     *self._rejections(),
                     *self._findings(),
                     *self.notes,
@@ -158,14 +156,6 @@ class Recording:
             counted="Each censored value counts by the probability of its interval." if censored else "",
             variance=variance,
         )
-
-    @staticmethod
-    def _divergences(statistics: dict[str, np.ndarray]) -> Iterator[str]:
-        if "diverging" in statistics and (count := int(statistics["diverging"].sum())):
-            yield (
-                f"{count:,} of {statistics['diverging'].size:,} trajectories diverged, so a narrow part of "
-                'the posterior may be under-represented. Compare with updates="gibbs" (--updates gibbs).'
-            )
 
     def _rejections(self, *, only_tricks: bool = False) -> Iterator[str]:
         failures = self.engine.chains.get(self.engine.counters).sum(axis=0)

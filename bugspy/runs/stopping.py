@@ -21,7 +21,9 @@ def sample_to_the_end(recording: Recording, draws: int | None, *, judged: bool =
     try:
         while True:
             fit = recording.extend_to(total)
-            if fit.interrupted or (draws and not judged) or fit.converged or draws:
+            if fit.interrupted or (draws and not judged):
+                return fit
+            if fit.converged or draws:  # in this order, so that the fit is judged while Ctrl-C is caught
                 return fit
             if reason := _reason_to_stop(fit):
                 fit.notes = (*fit.notes, f"The run stopped at {fit.draws:,} draws a chain: {reason}.")

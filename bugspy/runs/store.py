@@ -94,7 +94,8 @@ class DrawStore:
 
         def write() -> None:
             with contextlib.suppress(OSError):
-                self._catch_up()
+                while self._written < self.count:  # draws that came while it waited for the disk start no other writer
+                    self._catch_up()
 
         busy = self._writer is not None and self._writer.is_alive()
         if not busy and (self.count - self._written) * self._draw_bytes >= _WORTH_A_THREAD:

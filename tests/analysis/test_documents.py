@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 from bugspy.cli.app import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "docs/tutorial.md", "docs/examples.md", "docs/inspecting.md"]
+TOPICS = ["tutorial", "examples", "inspecting", "command-line", "python", "results", "long-runs", "scripts"]
+PAGES = ["README.md", *(f"docs/{topic}.md" for topic in TOPICS)]
 
 
 def blocks(page):
@@ -39,8 +40,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert result.exit_code == 0 and "NOT CONVERGED" not in result.output, (arguments, result.output)
             ran += 1
-    if not ran:
-        pytest.skip("the page has no examples")
+    assert ran
 
 
 def test_every_model_has_a_command():

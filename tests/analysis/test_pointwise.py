@@ -6,8 +6,8 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import bugspy
-from bugspy.monitors import describe_model
 from bugspy.results import Fit, Trace
+from bugspy.runs.description import describe_model
 
 RNG = np.random.default_rng(5)
 SHAPE = (2, 7)

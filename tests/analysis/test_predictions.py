@@ -5,8 +5,8 @@ from scipy import stats
 
 import bugspy
 from bugspy import BugsError
-from bugspy.monitors import describe_model
 from bugspy.results import Fit, Trace
+from bugspy.runs.description import describe_model
 
 RNG = np.random.default_rng(6)
 SHAPE = (2, 1000)

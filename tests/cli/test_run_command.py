@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import bugspy
-from bugspy.cli.options import split_nodes
-from bugspy.cli.run import parse_updates
+from bugspy.cli.options import parse_updates, split_nodes
+from bugspy.cli.summary import on_screen
+from bugspy.results import Trace
 from bugspy.runs.recording import Recording
 
 LINES = "lines.txt --data data.json"
@@ -87,3 +88,14 @@ def test_options_that_hold_lists():
     assert parse_updates(["a=slice, b=metropolis"]) == {"a": "slice", "b": "metropolis"}
     with pytest.raises(bugspy.BugsError):
         parse_updates(["gibbs", "a=slice"])
+
+
+def test_a_terminal_gets_every_row_with_the_parameters_last():
+    rng = np.random.default_rng(1)
+    shapes = {"a": (), "u": (60,), "b": (2,)}
+    fit = bugspy.Fit({n: Trace.from_array(n, rng.normal(size=(4, 1000, *s))) for n, s in shapes.items()})
+    _, long, short, verdict = on_screen(fit, None, 120)
+    assert [line.split()[0] for line in short.splitlines()] == ["mean", "a", "b[1]", "b[2]"]
+    assert long.count("u[") == 60 and verdict.startswith("Converged")
+    narrow = "\n".join(on_screen(fit, None, 70))
+    assert max(map(len, narrow.splitlines())) <= 70 and narrow.count("b[2]") == 2

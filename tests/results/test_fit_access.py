@@ -9,6 +9,7 @@ import pytest
 
 from bugspy.errors import BugsError
 from bugspy.results import DevianceRecord, Fit, Moments, Trace, join
+from bugspy.results.labels import references
 
 
 @pytest.mark.parametrize(
@@ -145,3 +146,10 @@ def test_join_equals_one_run():
         join(part(0, 10), part(11, 30))
     with pytest.raises(BugsError, match="monitor m"):
         join(part(0, 10), replace(part(10, 30), moments={}))
+
+
+def test_one_text_can_name_several_nodes(fit):
+    assert fit.summary("b[2,1], b[1,]").equals(fit.summary(["b[2,1]", "b[1,]"]))
+    assert references('a, d["x],[y"] ,b[1, 2]') == ("a", 'd["x],[y"]', "b[1, 2]")
+    with pytest.raises(BugsError, match="3 is not the name of a node"):
+        fit.summary(3)

@@ -53,9 +53,8 @@ def test_bad_requests_are_explained(fit, kind, nodes, path, words):
 
 
 def test_report_is_self_contained_and_keeps_text_as_text(fit, tmp_path):
-    svg = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><script>1</script></svg>'
     small = replace(fit, traces={name: fit.traces[name] for name in ("d", "deviance")})
-    small.report(tmp_path / "r.html", title="<u>Trial</u>", graph_svg=svg)
+    small.report(tmp_path / "r.html", title="<u>Trial</u>")
     pages = [(tmp_path / "r.html").read_text(encoding="utf-8")]
     if browser := shutil.which("chromium"):
         options = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
@@ -64,4 +63,4 @@ def test_report_is_self_contained_and_keeps_text_as_text(fit, tmp_path):
     for page in pages:
         assert not re.search(r"<(script|u|i|svg|link)\b", page)
         assert "café &lt;script&gt;" in page and "&lt;b&gt;the cap" in page and "Converged" in page
-        assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 8
+        assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 7

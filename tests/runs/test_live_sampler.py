@@ -148,7 +148,7 @@ def test_the_stopping_rule(monkeypatch):
         ({"chains": 10**6}, "1,024"),
         ({"draws": 10**14}, "GB free"),
         ({"thin": 10**30}, "thin"),
-        ({"monitor": 3}, "A monitor is a name"),
+        ({"monitor": 3}, "3 is not the name of a node"),
         ({"monitor": "alpah"}, "alpha"),
         ({"moments": ["sigam"]}, "sigma"),
         ({"moments": "deviance"}, "rather than moments"),

@@ -14,8 +14,7 @@ from bugspy.data import ChainInits, gather_inits, read_document
 from bugspy.data.files import existing
 from bugspy.errors import BugsError
 from bugspy.model import Model
-from bugspy.monitors import choose_monitors
-from bugspy.r2winbugs import can_monitor
+from bugspy.monitors import can_monitor, choose_monitors
 from bugspy.results import Fit, join, judge
 from bugspy.sampler import Sampler
 
@@ -145,7 +144,7 @@ class Session:
 
     def monitor(self, reference: str, kind: str, thin: int = 1) -> bool:
         """Start to monitor the elements that are not yet monitored in this way; return whether it could."""
-        if not can_monitor(self.model, reference):
+        if not can_monitor(self.model.graph, reference):
             return False
         name, shape, elements = self._resolve(reference)
         for other in self.monitors:
