@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,15 @@ class Check:
     @functools.cached_property
     def _distance(self) -> Expr:
         return const(1) if self.is_density else _distance(self.expr, 0)
+
+
+class Verdict(NamedTuple):
+    broken: list[np.ndarray]  # for each check, the instances that fail it and no earlier check
+    lowest: float  # the least finite log density of any node
+
+    @property
+    def valid(self) -> bool:
+        return not any(len(instances) for instances in self.broken)
 
 
 def checks_of(nodes: Nodes, space: Workspace) -> list[Check]:

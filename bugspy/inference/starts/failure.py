@@ -17,11 +17,11 @@ def causes(repair: Repair, given: np.ndarray, chain: str) -> list[errors.Problem
     problem = repair.problem
     found: dict[object, errors.Problem] = {}
     # Unobserved nodes go first: a value outside its own support explains the failure of its children.
-    rows = zip(problem.checks, problem.vertices, repair.verdict.broken, strict=True)
+    rows = zip(problem.checks, problem.dependence.vertices, repair.verdict.broken, strict=True)
     explained = np.zeros_like(given)
     for check, vertices, at in sorted(rows, key=lambda row: (row[0].nodes.observed, row[0].is_density)):
         if len(at) and len(found) < _MOST_CAUSES and check.nodes.origin.span not in found:
-            behind = problem.behind(vertices[at[:1]])
+            behind = problem.dependence.behind(vertices[at[:1]])
             blamed = _nearest(repair, behind, given) if given.any() else given
             if not (blamed & explained).any():
                 found[check.nodes.origin.span] = _cause(repair, check.nodes.writes()[at], behind, blamed, chain)
@@ -35,8 +35,8 @@ def _nearest(repair: Repair, behind: np.ndarray, given: np.ndarray) -> np.ndarra
     for _ in range(_MOST_LINKS):
         if (behind & given).any():
             return behind & given
-        reached = problem.flow.downstream(np.flatnonzero(behind))[problem.size :]
-        behind = problem.behind(problem.size + np.flatnonzero(reached))
+        reached = problem.dependence.flow.downstream(np.flatnonzero(behind))[problem.size :]
+        behind = problem.dependence.behind(problem.size + np.flatnonzero(reached))
     return given
 
 
@@ -66,8 +66,8 @@ def _cause(repair: Repair, failing: np.ndarray, behind: np.ndarray, blamed: np.n
 def _data_near(repair: Repair, behind: np.ndarray) -> np.ndarray:
     """The observed children of the discrete unknowns behind a failure, which are what forces their values."""
     problem, data = repair.problem, np.zeros_like(behind)
-    reached = problem.flow.downstream(np.flatnonzero(behind & problem.discrete & problem.unknown))
-    for check, vertices in zip(problem.checks, problem.vertices, strict=True):
+    reached = problem.dependence.flow.downstream(np.flatnonzero(behind & problem.discrete & problem.unknown))
+    for check, vertices in zip(problem.checks, problem.dependence.vertices, strict=True):
         if check.nodes.observed:
             data[check.nodes.writes()[reached[vertices]]] = True
     return data

@@ -1,20 +1,21 @@
 """The nodes that need a start, parents first, with the checks that their values must pass."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
-from bugspy.algebra.expr import CELL, Expr, load, rewrite
+from bugspy.algebra.expr import NO_CELLS, Expr, load, rewrite
 from bugspy.algebra.flow import Flow, schedule, stages
 from bugspy.algebra.interval import Interval
 from bugspy.algebra.plates import Assign, Recurrence, flatten, run
 from bugspy.codegen.procedure import PADDING, Procedure
 from bugspy.graph.graph import Graph, Nodes
-from bugspy.inference.starts.checks import checks_of
+from bugspy.inference.starts.annex import Annex
+from bugspy.inference.starts.checks import Check, Verdict, checks_of
+from bugspy.inference.starts.dependence import Dependence
 from bugspy.inference.starts.formulas import compute, moved, new_plates, off_the_ends, prepared
 from bugspy.inference.starts.leverage import drifts, leverage
 from bugspy.inference.starts.proposals import Move, Proposal
@@ -31,18 +32,9 @@ class Stage(NamedTuple):
     recurrent: bool
 
 
-class Verdict(NamedTuple):
-    broken: list[np.ndarray]  # for each check, the instances that fail it and no earlier check
-    lowest: float  # the least finite log density of any node
-
-    @property
-    def valid(self) -> bool:
-        return not any(len(instances) for instances in self.broken)
-
-
 class Problem:
     def __init__(self, graph: Graph, nodes: Sequence[Nodes], *, allow_saturation: bool) -> None:
-        self.graph, space = graph, graph.space.fork()
+        self.graph, space = graph, Annex(graph.space)
         nodes = [moved(n, space) for n in nodes if n.size]
         self.stages: list[Stage] = []
         self.plates: list[Any] = []
@@ -65,9 +57,7 @@ class Problem:
         self.checks = [check for n in nodes for check in checks_of(n, space)]
         self._helpers = new_plates(space)
         self.size = space.size + PADDING
-        given, self._known = graph.given(), np.full(self.size, np.nan)
-        np.copyto(self._known[: space.size], space.values, where=space.known)
-        np.copyto(self._known[: len(given)], graph.space.values, where=given)
+        self._added, given = space.added_values(), graph.given()
         # Masks of cells. Those of a simplex or a covariance matrix are `joint`: they cannot change singly.
         self.unknown, self.discrete, self.joint = np.zeros((3, self.size), bool)
         for proposal in self.proposals:
@@ -79,10 +69,7 @@ class Problem:
     def with_inputs(self, graph: Graph) -> "Problem":
         """The same problem for a graph that differs only in the values of its inputs."""
         twin = copy.copy(self)
-        twin.graph, twin._known, twin._searches = graph, self._known.copy(), {}
-        for cells in graph.inputs.values():
-            twin._known[cells] = graph.space.values[cells]
-        vars(twin).pop("_constraints", None)
+        twin.graph, twin._searches = graph, {}
         return twin
 
     @property
@@ -96,7 +83,11 @@ class Problem:
         return [*(statement for stage in self.stages for statement in stage.statements), *self._helpers]
 
     def new_memory(self) -> np.ndarray:
-        return self._known.copy()
+        """The data and constants, and NaN in all other cells."""
+        memory, space = np.full(self.size, np.nan), self.graph.space
+        np.copyto(memory[: space.size], space.values, where=self.graph.given())
+        memory[space.size : -PADDING] = self._added
+        return memory
 
     def propose(
         self,
@@ -135,35 +126,13 @@ class Problem:
     # The rest is needed only when the first proposal fails.
 
     @cached_property
-    def vertices(self) -> list[np.ndarray]:
-        """For each check, the vertices of `flow` that stand for its instances. They lie past the memory."""
-        ends = self.size + np.cumsum([check.nodes.size for check in self.checks])
-        return [np.arange(end - c.nodes.size, end, dtype=CELL) for c, end in zip(self.checks, ends, strict=True)]
+    def dependence(self) -> Dependence:
+        return Dependence([*self.plates, *self._helpers], self.checks, self.unknown)
 
     @cached_property
-    def flow(self) -> Flow:
-        """From the stochastic cells, through the computed ones, to the checks."""
-        checks = [Assign(cells, check.expr) for check, cells in zip(self.checks, self.vertices, strict=True)]
-        return Flow([*self.plates, *self._helpers, *checks], int(self.vertices[-1][-1]) + 1)
-
-    def failing(self, verdict: Verdict) -> np.ndarray:
-        return np.concatenate([cells[at] for cells, at in zip(self.vertices, verdict.broken, strict=True)])
-
-    def behind(self, vertices: np.ndarray) -> np.ndarray:
-        """A mask of the unknowns on which some checks depend directly."""
-        return self.flow.upstream(vertices)[: self.size] & self.unknown
-
-    def parts(self, cells: np.ndarray) -> np.ndarray:
-        """Labels for the vertices, shared by those of `cells` that reach a check in common, and by their checks."""
-        flow = self.flow
-        reached = np.ones(flow.vertices, bool)
-        reached[: flow.size] = flow.downstream(cells)
-        reached[flow.size :] = (flow.parents[flow.size :, : flow.size] @ reached[: flow.size]) > 0
-        inside = np.flatnonzero(reached)
-        part = np.zeros(flow.vertices, np.intp)
-        if len(inside):
-            part[inside] = 1 + connected_components(flow.children[inside][:, inside], connection="weak")[1]
-        return part
+    def discrete_dependence(self) -> Dependence:
+        """That on the discrete unknowns alone. It is often far smaller, and usually all that is needed."""
+        return Dependence([*self.plates, *self._helpers], self.checks, self.unknown & self.discrete)
 
     def with_ancestors(self, cells: np.ndarray) -> np.ndarray:
         """A mask of some unknowns, and those on which their distributions depend."""
@@ -174,27 +143,25 @@ class Problem:
     def _ancestry(self) -> Flow:
         return Flow([*self.plates, *(proposal.nodes for proposal in self.proposals)], self.size)
 
-    @cached_property
-    def _unknowns(self) -> Unknowns:
-        parts = [Unknowns(np.zeros(0, CELL), np.zeros(0), np.zeros(0), np.zeros(0, bool))]
-        parts += [_unknowns(proposal) for proposal in self.proposals]
-        return Unknowns(*map(np.concatenate, zip(*parts, strict=True)))
-
     def search(self, movable: np.ndarray) -> Search:
-        chosen = movable[self._unknowns.cells]
-        key = np.packbits(chosen).tobytes()
+        key = np.packbits(movable).tobytes()
         if key not in self._searches:
-            self._searches = dict(list(self._searches.items())[-1:])  # each is as large as the model
-            self._searches[key] = Search(*self._constraints, self.flow, self._unknowns.take(chosen))
+            self._searches = dict(list(self._searches.items())[-1:])  # each may be as large as the model
+            dependence = self.dependence if (movable & ~self.discrete).any() else self.discrete_dependence
+            unknowns = _unknowns(self.proposals, self.unknown)
+            plates, checks = self._constraints(dependence, movable, unknowns)
+            self._searches[key] = Search(plates, checks, dependence.flow, unknowns.take(movable[unknowns.cells]))
         return self._searches[key]
 
-    @cached_property
-    def _constraints(self) -> tuple[list[Assign], list[Assign]]:
-        """The computed cells and the checks, simplified by what each cell can hold at all."""
-        unknowns = self._unknowns.take(self.unknown[self._unknowns.cells])
-        lo, hi = np.fmax(self._known, -np.inf), np.fmin(self._known, np.inf)
-        whole = self._known == np.rint(self._known)
-        lo[unknowns.cells], hi[unknowns.cells], whole[unknowns.cells] = unknowns[1:]
+    def _constraints(
+        self, dependence: Dependence, movable: np.ndarray, unknowns: Unknowns
+    ) -> tuple[list[Assign], list[Assign]]:
+        """The formulas and checks that the movable cells reach, simplified by what each cell can hold at all."""
+        lo = self.new_memory()
+        whole, hi = lo == np.rint(lo), np.fmin(lo, np.inf)
+        np.fmax(lo, -np.inf, out=lo)
+        lo[unknowns.cells], hi[unknowns.cells], whole[unknowns.cells] = unknowns.lo, unknowns.hi, unknowns.integer
+        varying = dependence.flow.downstream(np.flatnonzero(movable))
 
         def bounded(node: Expr) -> Expr | None:
             if node.op != "load":
@@ -202,13 +169,12 @@ class Problem:
             cells = node.data
             return load(cells, Interval(float(lo[cells].min()), float(hi[cells].max()), bool(whole[cells].all())))
 
-        def simplified(plate: Assign) -> Assign:
-            return Assign(plate.cells, rewrite([plate.value], bounded)[0])
+        def simplified(plates: Iterable[Any]) -> list[Assign]:
+            reached = (plate for plate in plates if isinstance(plate, Assign) and varying[plate.cells].any())
+            return [Assign(plate.cells, rewrite([plate.value], bounded)[0]) for plate in reached]
 
-        plates = [simplified(p) for p in (*self.plates, *self._helpers) if isinstance(p, Assign)]
-        pairs = zip(self.checks, self.vertices, strict=True)
-        checks = [simplified(check.constraint(cells)) for check, cells in pairs]
-        return plates, [check for check in checks if check.value.op != "const"]
+        checks = simplified(map(Check.constraint, self.checks, dependence.vertices))
+        return simplified([*self.plates, *self._helpers]), [check for check in checks if check.value.op != "const"]
 
 
 def _needed_stages(graph: Graph, nodes: Sequence[Nodes]) -> Iterator[tuple[list[Any], bool]]:
@@ -232,9 +198,12 @@ def _needed_stages(graph: Graph, nodes: Sequence[Nodes]) -> Iterator[tuple[list[
     return reversed(kept)
 
 
-def _unknowns(proposal: Proposal) -> Unknowns:
-    lower, upper = proposal.outer_limits
-    largest = 2.0**53 if proposal.discrete else 1e300
-    columns = max(lower, -largest), min(upper, largest), proposal.discrete
-    cells = proposal.cells.ravel()
-    return Unknowns(cells, *(np.full(len(cells), column) for column in columns))
+def _unknowns(proposals: Sequence[Proposal], unknown: np.ndarray) -> Unknowns:
+    parts = [Unknowns(NO_CELLS, np.zeros(0), np.zeros(0), np.zeros(0, bool))]
+    for proposal in proposals:
+        lower, upper = proposal.outer_limits
+        largest = 2.0**53 if proposal.discrete else 1e300
+        columns = max(lower, -largest), min(upper, largest), proposal.discrete
+        cells = proposal.cells[unknown[proposal.cells]]
+        parts.append(Unknowns(cells, *(np.full(len(cells), column) for column in columns)))
+    return Unknowns(*map(np.concatenate, zip(*parts, strict=True)))

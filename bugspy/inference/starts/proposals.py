@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL, accesses, load
+from bugspy.algebra.expr import NO_CELLS, accesses, load
 from bugspy.algebra.tensor import Tensor, Workspace
 from bugspy.graph.graph import Nodes
 from bugspy.inference.starts.formulas import Formula, formula, new_plates
@@ -60,7 +60,7 @@ class Proposal:
     def limiting_cells(self) -> np.ndarray:
         """The cells that the limits read."""
         reads = accesses(limit.tensor.expr for limit in self._limits if limit is not None)
-        return np.concatenate([np.zeros(0, CELL), *(read.data.ravel() for read in reads)])
+        return np.concatenate([NO_CELLS, *(read.data.ravel() for read in reads)])
 
     def propose(self, memory: np.ndarray, rng: np.random.Generator, move: Move, leverage: np.ndarray) -> None:
         moving = move.cells[self.cells]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bugspy.inference.starts.problem import Problem, Verdict
+from bugspy.inference.starts.checks import Verdict
+from bugspy.inference.starts.problem import Problem
 from bugspy.inference.starts.proposals import Move
 from bugspy.inference.starts.search import Ranges
 from bugspy.inference.starts.spread import spread
@@ -26,6 +27,8 @@ class Repair:
 
     def run(self) -> bool:
         """Whether the values could be made valid."""
+        if not self.verdict.valid:
+            self._mend_discrete()
         if not self.verdict.valid and self._suspects().any():
             self._mend()
         if self.verdict.valid:
@@ -34,13 +37,17 @@ class Repair:
         return self.verdict.valid
 
     def _suspects(self) -> np.ndarray:
-        return self.problem.behind(self.problem.failing(self.verdict)) & self.free
+        dependence = self.problem.dependence
+        return dependence.behind(dependence.failing(self.verdict)) & self.free
+
+    def _mend_discrete(self) -> None:
+        """The cheapest search: with the continuous values held, most of the model drops out of it."""
+        discrete, dependence = self.problem.discrete & self.free, self.problem.discrete_dependence
+        if discrete.any() and (dependence.behind(dependence.failing(self.verdict)) & discrete).any():
+            self._search(discrete)
 
     def _mend(self) -> None:
         problem, discrete = self.problem, self.problem.discrete & self.free
-        # Cheapest first: with the continuous values held, most of the model drops out of the search.
-        if (self._suspects() & discrete).any():
-            self._search(discrete)
         for scale in (1.0, 0.1, 1e-4) if problem.has_recursion else (1.0, 0.1):
             if not self.verdict.valid:
                 family = problem.with_ancestors(self._suspects()) & self.free & ~discrete
@@ -56,7 +63,7 @@ class Repair:
         if self.verdict.valid:
             return
         self._ranges = problem.search(self.free).ranges(self.memory)
-        rounds = np.clip(_CELL_VISITS // problem.flow.size, _LEAST_ROUNDS, _MOST_ROUNDS)
+        rounds = np.clip(_CELL_VISITS // problem.dependence.flow.size, _LEAST_ROUNDS, _MOST_ROUNDS)
         for number in range(1, 1 + (_LEAST_ROUNDS if self._ranges.contradictory else int(rounds))):
             if self.verdict.valid:
                 break
@@ -96,7 +103,7 @@ class Repair:
             self.memory, self.verdict = trial, verdict
             return
         changed = np.flatnonzero(self.free & (trial != self.memory))
-        part = problem.parts(changed)
+        part = problem.dependence.parts(changed)
         worse = self._violation(trial, verdict, part) > self._violation(self.memory, self.verdict, part)
         taken = changed[~worse[part[changed]]]
         if len(taken) == len(changed):
@@ -108,7 +115,8 @@ class Repair:
 
     def _violation(self, memory: np.ndarray, verdict: Verdict, part: np.ndarray) -> np.ndarray:
         total = np.zeros(part.max() + 1)
-        for check, cells, at in zip(self.problem.checks, self.problem.vertices, verdict.broken, strict=True):
+        problem = self.problem
+        for check, cells, at in zip(problem.checks, problem.dependence.vertices, verdict.broken, strict=True):
             if len(at):
                 np.add.at(total, part[cells[at]], 1 + check.distance(memory)[at])
         if self._ranges is not None:  # these show progress where a check is a step function of the unknowns

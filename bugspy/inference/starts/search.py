@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL
+from bugspy.algebra.expr import CELL, NO_CELLS, NOWHERE
 from bugspy.algebra.flow import Flow
 from bugspy.algebra.plates import Assign
 from bugspy.inference.starts.narrowing import (
@@ -63,50 +63,56 @@ class Search:
     """Values of `unknowns` at which every check gives 1. `flow` is that of `plates` and `checks`."""
 
     def __init__(self, plates: Sequence[Assign], checks: Sequence[Assign], flow: Flow, unknowns: Unknowns):
-        checked = np.concatenate([np.zeros(0, CELL), *(check.cells for check in checks)])
+        checked = np.concatenate([NO_CELLS, *(check.cells for check in checks)])
         varying = flow.downstream(unknowns.cells)
         active = varying & flow.upstream(checked[varying[checked]])
-        self.unknowns = unknowns = unknowns.take(active[unknowns.cells])
+        unknowns = unknowns.take(active[unknowns.cells])
         assigns = [p for p in (*plates, *checks) if active[p.cells].any()]
-        self._recording = Recording(assigns, active)
-        self._flow, self._still = flow, ~active
-        self._domains = domains = np.zeros(flow.size, DOMAIN)
+        # Only the active cells have domains. The first domain stands for all others, and never changes.
+        self._cells = np.append(NOWHERE, np.flatnonzero(active))
+        position = np.zeros(flow.size, CELL)
+        position[self._cells] = np.arange(len(self._cells))
+        self._order = position[unknowns.cells].astype(np.int64)
+        self._recording = Recording(assigns, position)
+        kept = np.append(self._cells, np.arange(flow.size, flow.vertices))
+        self._readers = flow.children[kept][:, kept]
+        self._domains = domains = np.zeros(len(self._cells), DOMAIN)
         domains["lo"], domains["hi"], domains["allowed"], domains["plate"] = -np.inf, np.inf, -1, NO_PLATE
         for number, plate in enumerate(assigns):
             instances = np.flatnonzero(active[plate.cells])
-            cells = plate.cells[instances]
-            domains["plate"][cells], domains["instance"][cells] = number, instances
-            domains["integer"][cells] = plate.value.bounds.integer
-        domains["lo"][checked] = domains["hi"][checked] = 1
+            own = position[plate.cells[instances]]
+            domains["plate"][own], domains["instance"][own] = number, instances
+            domains["integer"][own] = plate.value.bounds.integer
+        domains["lo"][position[checked]] = domains["hi"][position[checked]] = 1
+        domains["lo"][0] = domains["hi"][0] = np.nan
         for name in ("lo", "hi", "integer"):
-            domains[name][unknowns.cells] = getattr(unknowns, name)
+            domains[name][self._order] = getattr(unknowns, name)
 
     def run(self, memory: np.ndarray, rng: np.random.Generator, stride: float) -> np.ndarray:
         """Change the unknowns in `memory`, and return those that moved: `stride` natural steps into their range."""
-        order = self.unknowns.cells.astype(np.int64)
-        before = memory[order]
-        if len(order):
-            _assign(self._network(memory), order, memory, rng.random(len(order)), stride)
-        return order[memory[order] != before]
+        cells = self._cells[self._order]
+        values = memory[cells]
+        if len(cells):
+            _assign(self._network(memory), self._order, values, rng.random(len(cells)), stride)
+        moved = cells[values != memory[cells]]
+        memory[cells] = values
+        return moved
 
     def ranges(self, memory: np.ndarray) -> Ranges:
         """What propagation alone shows of the cells that the unknowns can change."""
         network = self._network(memory)
-        _assign(network, np.zeros(0, np.int64), memory, np.zeros(0), 1.0)
-        cells = np.flatnonzero(~self._still[: len(memory)])
-        found = network.cells[cells]
-        return Ranges(cells, found["lo"], found["hi"], contradictory=bool(network.tally["conflicts"][0]))
+        _assign(network, np.zeros(0, np.int64), np.zeros(0), np.zeros(0), 1.0)
+        in_memory = slice(1, np.searchsorted(self._cells, len(memory)))
+        found, contradictory = network.cells[in_memory], bool(network.tally["conflicts"][0])
+        return Ranges(self._cells[in_memory], found["lo"], found["hi"], contradictory)
 
     def _network(self, memory: np.ndarray) -> Network:
-        tape, graph, size = self._recording.tape(memory), self._flow.children, self._flow.size
-        domains = self._domains.view(np.uint8).copy().view(DOMAIN)  # far quicker than copying records
-        for name in ("lo", "hi"):
-            np.copyto(domains[name][: len(memory)], memory[:size], where=self._still[: len(memory)])
+        tape, graph, size = self._recording.tape(memory), self._readers, len(self._cells)
         tally = np.zeros(1, TALLY)
         tally["work"] = _LEAST_WORK + _WORK_PER_EDGE * len(graph.indices)
         return Network(
             tape,
-            domains,
+            self._domains.view(np.uint8).copy().view(DOMAIN),  # far quicker than copying records
             graph.indptr.astype(CELL, copy=False),
             graph.indices.astype(CELL, copy=False),
             queue=np.empty(size, np.int64),
@@ -120,7 +126,8 @@ class Search:
 
 
 @jit
-def _assign(net: Network, order: np.ndarray, memory: np.ndarray, noise: np.ndarray, stride: float) -> None:
+def _assign(net: Network, order: np.ndarray, values: np.ndarray, noise: np.ndarray, stride: float) -> None:
+    """Fix the domains in `order` one by one, each as near as it can be to its entry in `values`, which it replaces."""
     cells, tally = net.cells, net.tally[0]
     tally.epoch = 1
     for index in range(len(cells)):
@@ -131,7 +138,7 @@ def _assign(net: Network, order: np.ndarray, memory: np.ndarray, noise: np.ndarr
         cell = cells[index]
         tries = 0 if cell.lo == cell.hi else count(members(cell)) + 1 if is_small(cell) else _TRIES
         for attempt in range(tries + 1 if tries else 0):
-            value = _choose(cell, memory[index], attempt % tries, noise[position], stride)
+            value = _choose(cell, values[position], attempt % tries, noise[position], stride)
             tally.epoch += 1
             tally.saved = 0
             narrow(net, index, value, value, np.int64(-1))
@@ -139,7 +146,7 @@ def _assign(net: Network, order: np.ndarray, memory: np.ndarray, noise: np.ndarr
             if propagate(net, np.int64(_LOOKAHEAD_ROUNDS), attempt == tries):
                 break
             restore(cells, net.trail, tally.saved)
-        memory[index] = cell.lo
+        values[position] = cell.lo
 
 
 @bare_subroutine

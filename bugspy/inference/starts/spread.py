@@ -11,8 +11,9 @@ from bugspy.algebra.expr import CELL
 from bugspy.inference.starts.problem import Problem
 
 _REACHES = 8.0 ** np.arange(1, 7)  # widths that are tried first, to step over the ripples of a likelihood
-_DIRECTIONS = np.array([(0, 1), (-1, 0), (0, -1), (1, 0), (1, 1), (-1, -1)])  # of the two ends
-_FINEST = 0.1  # step, as a share of the width: the search stops early, so that the chains stay apart
+# Steps are in the log of a bunch's width. The search stops early, so that the chains stay apart.
+_LEAST_STEP, _FIRST_STEP, _LONGEST_STEP = 0.12, 0.4, 1.6
+_OUTWARDS = np.array([(-1, 0), (0, 1)])  # for each end, the direction in which it widens the bunch
 _MOST_ROUNDS = 30
 
 
@@ -36,7 +37,7 @@ def _families(problem: Problem, free: np.ndarray, pushed: np.ndarray) -> list[np
     linked = names[:, None] == names
     for number, proposal in enumerate(proposals):
         if proposal in limited:
-            behind = problem.behind(limited[proposal])
+            behind = problem.dependence.behind(limited[proposal])
             linked[number] |= [behind[other.cells].any() for other in proposals]
     family = connected_components(linked, directed=False)[1]
     masks = {label: np.zeros_like(free) for label in family[seeds]}
@@ -51,14 +52,14 @@ class _Bunches:
 
     def __init__(self, problem: Problem, memory: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> None:
         self._problem, self._memory, self._trial = problem, memory, memory.copy()
-        part = problem.parts(cells)
+        part = problem.dependence.parts(cells)
         cells = cells[np.bincount(part[cells])[part[cells]] > 1]
         self._cells = cells = cells[np.lexsort((memory[cells], part[cells]))].astype(CELL)
         labels, first, self._bunch, sizes = np.unique(part[cells], True, True, True)
         last = first + sizes - 1
         number = np.full(part.max() + 1, len(labels))  # the extra one takes the checks that no bunch reaches
         number[labels] = np.arange(len(labels))
-        self._owners = [number[part[vertices]] for vertices in problem.vertices]
+        self._owners = [number[part[vertices]] for vertices in problem.dependence.vertices]
         place = np.cumsum(rng.uniform(0.5, 1.5, len(cells)))
         self._share = (place - place[first][self._bunch]) / (place[last] - place[first])[self._bunch]
         self._ends = np.column_stack([memory[cells[first]], memory[cells[last]]])
@@ -74,23 +75,26 @@ class _Bunches:
             width = reach * np.maximum(high - low, 1)
             self._try(np.column_stack([low, low + width]))
             self._try(np.column_stack([high - width, high]))
+        if not np.isfinite(self._best).any():  # the constraints are of some other kind than order
+            return
         self._compass_search()
         better = self._best > self._log_mass(old)
         self._memory[self._cells] = np.where(better[self._bunch], self._values(self._ends), old)
         self._problem.refresh(self._memory)
 
     def _compass_search(self) -> None:
-        step = np.diff(self._ends) / 3
+        step = np.full((len(self._ends), 1), _FIRST_STEP)
         for _ in range(_MOST_ROUNDS):
-            going = step > _FINEST * np.diff(self._ends)
-            if not going.any():
+            if not (going := step > _LEAST_STEP).any():
                 return
-            gained = np.any([self._try(self._ends + going * step * direction) for direction in _DIRECTIONS], axis=0)
-            step *= np.where(gained, 2.0, 0.5)[:, None]
+            wider, narrower = going * np.expm1(step), going * np.expm1(-step)
+            moves = [change * end for end in _OUTWARDS for change in (wider, narrower)] + [wider, -wider]
+            gained = np.any([self._try(self._ends + move * np.diff(self._ends)) for move in moves], axis=0)
+            step = np.where(gained[:, None], np.minimum(2 * step, _LONGEST_STEP), step / 2)
 
     def _try(self, ends: np.ndarray) -> np.ndarray:
         """Adopt new ends for the bunches that gain by them, and say which did."""
-        mass = np.where(ends[:, 0] < ends[:, 1], self._log_mass(self._values(ends)), -np.inf)
+        mass = self._log_mass(self._values(ends))
         gained = mass > self._best
         self._ends[gained], self._best[gained] = ends[gained], mass[gained]
         return gained

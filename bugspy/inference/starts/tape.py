@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL, Expr, evaluate, walk
+from bugspy.algebra.expr import NO_CELLS, Expr, evaluate, walk
 from bugspy.algebra.plates import Assign
 from bugspy.jit import bare_subroutine
 
@@ -24,7 +24,7 @@ LOG, LOG1P, EXP, EXPM1, ILOGIT, SOFTPLUS, PHI, LOG_PHI, FLOOR, RINT = range(18, 
 
 # `a`, `b` and `c` are the instructions that give the arguments. Instance `i` of a leaf is at
 # `start + i * stride` in its pool; a pick's table has rows of `stride` cells. `lo`, `hi` and `cell` hold the
-# result of the latest pass, and the cell that it read.
+# result of the latest pass, and the domain that it read (0 for none).
 _INSTRUCTION = np.dtype(
     [(name, np.int64) for name in ("op", "a", "b", "c", "start", "stride", "cell")]
     + [("lo", np.float64), ("hi", np.float64)]
@@ -36,39 +36,45 @@ class Tape(NamedTuple):
     code: np.ndarray
     starts: np.ndarray  # plate `p` is `code[starts[p] : starts[p + 1]]`, and ends with its result
     numbers: np.ndarray
-    places: np.ndarray
+    places: np.ndarray  # the domain that a leaf reads, or `~cell` for a cell that has none
+    memory: np.ndarray  # the values of such cells
 
 
 class Recording:
-    """The tape of some plates. Parts that read no `varying` cell are left to numpy, as columns of numbers."""
+    """The tape of some plates. `domain` gives the position of each cell's domain, or 0 if the cell is held.
 
-    def __init__(self, plates: Sequence[Assign], varying: np.ndarray) -> None:
+    Parts that read only held cells are left to numpy, as columns of numbers.
+    """
+
+    def __init__(self, plates: Sequence[Assign], domain: np.ndarray) -> None:
         self._rows: list[tuple[Any, ...]] = []
         self._columns: list[Expr] = []
-        self._places = [np.zeros(0, CELL)]
+        self._places = [NO_CELLS]
+        self._placed: dict[Expr, int] = {}  # the checks of one plate share their leaves
         self._numbers_used = self._places_used = 0
         starts = [0]
         for plate in plates:
-            self._record(plate.value, varying)
+            self._record(plate.value, domain)
             starts.append(len(self._rows))
         self._fixed = np.array(self._rows, _INSTRUCTION), np.array(starts), np.concatenate(self._places)
+        self._places.clear()
 
     def tape(self, memory: np.ndarray) -> Tape:
         code, starts, places = self._fixed
         numbers = [np.zeros(0), *(evaluate(column, memory).ravel() for column in self._columns)]
-        return Tape(code, starts, np.concatenate(numbers), places)
+        return Tape(code, starts, np.concatenate(numbers), places, memory)
 
-    def _record(self, root: Expr, varying: np.ndarray) -> None:
+    def _record(self, root: Expr, domain: np.ndarray) -> None:
         position: dict[Expr, int] = {}
         moving: set[Expr] = set()
         for node in walk([root]):
-            reads = node.op in ("load", "pick") and varying[node.data].any()
+            reads = node.op in ("load", "pick") and domain[node.data].any()
             if reads or node is root or any(arg in moving for arg in node.args):
                 moving.add(node)
                 for arg in node.args:
                     if arg not in position:
                         position[arg] = self._column(arg)
-                position[node] = self._instruction(node, [position[arg] for arg in node.args])
+                position[node] = self._instruction(node, [position[arg] for arg in node.args], domain)
 
     def _column(self, node: Expr) -> int:
         self._rows.append((CONST, 0, 0, 0, self._numbers_used, len(node.shape), 0, 0.0, 0.0))
@@ -76,17 +82,28 @@ class Recording:
         self._numbers_used += math.prod(node.shape)
         return len(self._rows) - 1
 
-    def _instruction(self, node: Expr, args: list[int]) -> int:
+    def _instruction(self, node: Expr, args: list[int], domain: np.ndarray) -> int:
         if node.op == "const":
             return self._column(node)
         op = _NAMES.index(node.op) if node.op in _NAMES else OTHER
-        start, stride = self._places_used, 0
+        start = stride = 0
         if op in (LOAD, PICK):
-            stride = len(node.shape) if op == LOAD else node.data.shape[1]
-            self._places.append(node.data.ravel())
-            self._places_used += node.data.size
+            start, stride = self._place(node, domain), len(node.shape) if op == LOAD else node.data.shape[1]
         self._rows.append((op, *[*args, 0, 0, 0][:3], start, stride, 0, node.bounds.lo, node.bounds.hi))
         return len(self._rows) - 1
+
+    def _place(self, leaf: Expr, domain: np.ndarray) -> int:
+        if leaf not in self._placed:
+            cells = leaf.data.ravel()
+            self._placed[leaf] = self._places_used
+            self._places.append(np.where(domain[cells], domain[cells], ~cells))
+            self._places_used += len(cells)
+        return self._placed[leaf]
+
+
+@bare_subroutine
+def _range_at(tape: Tape, cells: np.ndarray, place: int) -> tuple[float, float]:
+    return (tape.memory[~place], tape.memory[~place]) if place < 0 else (cells[place].lo, cells[place].hi)
 
 
 @bare_subroutine
@@ -101,8 +118,9 @@ def enclose(tape: Tape, cells: np.ndarray, plate: int, instance: int) -> tuple[f
         if op == CONST:
             lo = hi = tape.numbers[step.start + instance * step.stride]
         elif op == LOAD:
-            step.cell = tape.places[step.start + instance * step.stride]
-            lo, hi = cells[step.cell].lo, cells[step.cell].hi
+            place = tape.places[step.start + instance * step.stride]
+            step.cell = max(place, 0)
+            lo, hi = _range_at(tape, cells, place)
         elif op == PICK:
             lo = hi = math.nan
             step.cell = 0
@@ -111,14 +129,14 @@ def enclose(tape: Tape, cells: np.ndarray, plate: int, instance: int) -> tuple[f
                 doubtful |= b.lo < 0 or b.hi >= step.stride
                 row = step.start + int(a.lo) * step.stride
                 if first == last:
-                    step.cell = tape.places[row + first]
+                    step.cell = max(tape.places[row + first], 0)
                 if last - first > _MOST_CANDIDATES:
                     lo, hi = -math.inf, math.inf
                 else:
                     for column in range(first, last + 1):
-                        candidate = cells[tape.places[row + column]]
-                        doubtful |= math.isnan(candidate.lo)
-                        lo, hi = np.fmin(lo, candidate.lo), np.fmax(hi, candidate.hi)
+                        least, greatest = _range_at(tape, cells, tape.places[row + column])
+                        doubtful |= math.isnan(least)
+                        lo, hi = np.fmin(lo, least), np.fmax(hi, greatest)
         elif op == WHERE:
             c = code[step.c]
             if a.lo == 0 and a.hi == 0:

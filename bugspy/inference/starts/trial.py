@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL
+from bugspy.algebra.expr import CELL, NO_CELLS
 from bugspy.algebra.plates import Assign
 from bugspy.codegen.procedure import PADDING, Procedure
 from bugspy.graph.graph import Graph
@@ -25,7 +25,7 @@ class StartTrial:
         pairs = list(zip(problem.checks, results, strict=True))
         self._procedure = Procedure([*problem.statements, *(Assign(own, check.expr) for check, own in pairs)])
         self._densities, self._conditions = (
-            np.concatenate([np.zeros(0, CELL), *(own for check, own in pairs if check.is_density == wanted)])
+            np.concatenate([NO_CELLS, *(own for check, own in pairs if check.is_density == wanted)])
             for wanted in (True, False)
         )
         self._memory = np.append(problem.new_memory(), np.zeros(ends[-1] - problem.size + PADDING))
