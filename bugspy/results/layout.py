@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import bugspy
-from bugspy.results.trace import Trace
+from bugspy.results.trace import Trace, covers
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -23,6 +23,7 @@ TRACE_GROUPS = {
     "posterior_predictive": "predictive",
 }
 ARRAY_GROUPS = {"sample_stats": "sample_stats", "observed_data": "observed", "constant_data": "constants"}
+_MOST_CONVERTED = 1 << 25  # values; more may live on disk, and a copy would not
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def arrange(fit: Fit) -> dict[str, Group]:
     """The groups that have any variables, by ArviZ's names for them."""
     sources = {group: getattr(fit, source) for group, source in (TRACE_GROUPS | ARRAY_GROUPS).items()}
     taken = {*SAMPLE_DIMS, *(name for variables in sources.values() for name in variables)}
+    counts = _predicted_counts(fit)
     groups = {}
     for title, variables in sources.items():
         group = Group(attrs={"note": fit.likelihood_note} if title == "log_likelihood" and fit.likelihood_note else {})
@@ -59,6 +61,8 @@ def arrange(fit: Fit) -> dict[str, Group]:
             else:
                 data = data if isinstance(data, Trace) else np.asarray(data)
                 axes = _axes(fit, name, data.shape if isinstance(data, Trace) else data.shape[len(leading) :])
+            if name in counts and title in ("observed_data", "posterior_predictive"):
+                data = (data.dense() if isinstance(data, Trace) else data).astype(np.int64)
             dims = list(leading)
             for axis, (dim, labels) in enumerate(axes):
                 dim = _free_name(dim, {*SAMPLE_DIMS, *variables})  # data of that name are in another group
@@ -70,6 +74,22 @@ def arrange(fit: Fit) -> dict[str, Group]:
         if variables:
             groups[title] = group
     return groups
+
+
+def _predicted_counts(fit: Fit) -> set[str]:
+    """ArviZ's predictive checks take only integer arrays for discrete, and those cannot have gaps."""
+
+    def is_whole(values: np.ndarray) -> bool:
+        return values.size <= _MOST_CONVERTED and bool(((np.abs(values) < 2**53) & (values == np.rint(values))).all())
+
+    return {
+        name
+        for name, trace in fit.predictive.items()
+        if name in fit.observed
+        and covers(trace.elements, trace.shape)
+        and is_whole(fit.observed[name])
+        and is_whole(trace.values)
+    }
 
 
 def _is_listed(trace: Trace, group: str) -> bool:

@@ -22,7 +22,7 @@ from bugspy.results.dic import DevianceRecord
 from bugspy.results.files import PathLike, replacing
 from bugspy.results.fit import Fit
 from bugspy.results.hdf5_output import write_shielded
-from bugspy.results.layout import ARRAY_GROUPS, SAMPLE_DIMS, TRACE_GROUPS, Group, arrange, attributes
+from bugspy.results.layout import ARRAY_GROUPS, SAMPLE_DIMS, TRACE_GROUPS, Group, Variable, arrange, attributes
 from bugspy.results.trace import Moments, Trace, covers, scatter
 
 FORMAT_VERSION = 1
@@ -54,24 +54,30 @@ def _write_group(target: h5netcdf.Group, group: Group) -> None:
     for dim, labels in group.coords.items():
         target.create_variable(dim, (dim,), h5py.string_dtype() if labels.dtype == object else None, labels)
     for variable in group.variables.values():
-        data = variable.data
-        if isinstance(data, Trace):
-            stored = target.create_variable(variable.key, variable.dims, float)
-            chains, draws, _ = data.values.shape
-            step = max(1, _SLAB_VALUES // max(1, chains * int(np.prod(data.shape))))
-            for first in range(0, draws, step):
-                slab = slice(first, min(first + step, draws))
-                stored[:, slab] = scatter(data.values[:, slab], data.elements, data.shape)
-        elif data.size > _SLAB_VALUES and data.dtype != bool and variable.dims[:2] == SAMPLE_DIMS:
-            stored = target.create_variable(variable.key, variable.dims, data.dtype)
-            step = max(1, _SLAB_VALUES * data.shape[1] // data.size)
-            for first in range(0, data.shape[1], step):
-                slab = slice(first, min(first + step, data.shape[1]))
-                stored[:, slab] = data[:, slab]
-        elif data.dtype == bool:  # NetCDF has no such type; this is xarray's convention
-            target.create_variable(variable.key, variable.dims, data=data.astype("i1")).attrs["dtype"] = "bool"
-        else:
-            target.create_variable(variable.key, variable.dims, data=data)
+        _write_variable(target, variable)
+
+
+def _write_variable(target: h5netcdf.Group, variable: Variable) -> None:
+    data = variable.data
+    if isinstance(data, Trace):
+        stored = target.create_variable(variable.key, variable.dims, float)
+        for slab in _slabs((*data.values.shape[:2], *data.shape)):
+            stored[:, slab] = scatter(data.values[:, slab], data.elements, data.shape)
+    elif data.dtype == bool:  # NetCDF has no such type; this is xarray's convention
+        target.create_variable(variable.key, variable.dims, data=data.astype("i1")).attrs["dtype"] = "bool"
+    elif variable.dims[:2] == SAMPLE_DIMS:
+        stored = target.create_variable(variable.key, variable.dims, data.dtype)
+        for slab in _slabs(data.shape):
+            stored[:, slab] = data[:, slab]
+    else:
+        target.create_variable(variable.key, variable.dims, data=data)
+
+
+def _slabs(shape: tuple[int, ...]) -> list[slice]:
+    """The draws of a (chain, draw, ...) array, a few at a time."""
+    chains, draws, *rest = shape
+    step = max(1, _SLAB_VALUES // max(1, chains * math.prod(rest)))
+    return [slice(first, min(first + step, draws)) for first in range(0, draws, step)]
 
 
 def _describe(fit: Fit, groups: dict[str, Group], own: h5netcdf.Group) -> dict[str, Any]:
@@ -152,7 +158,8 @@ def _restore(root: h5netcdf.File) -> Fit:
         variable = root[title][saved["keys"][title][name]]
         if title in TRACE_GROUPS and math.prod(variable.shape) > _MOST_LOADED:
             return _mapped(root.filename, variable.name)
-        return np.asarray(variable[...], dtype=bool if variable.attrs.get("dtype") == "bool" else None)
+        kind = float if title == "observed_data" else bool if variable.attrs.get("dtype") == "bool" else None
+        return np.asarray(variable[...], dtype=kind)
 
     def trace(title: str, name: str) -> Trace:
         shape, elements = cells(saved["cells"][title][name])

@@ -49,6 +49,20 @@ def test_plain_arviz_reads_the_file_and_agrees(fit, tmp_path):
         assert arviz.loo(data, reff=1.0).n_data_points == 5
 
 
+def test_arviz_sees_predicted_counts_as_discrete(tmp_path):
+    counts = np.random.default_rng(0).poisson(3, (2, 9, 3)).astype(float)
+    predictive = {"y": Trace.from_array("y", counts), "w": Trace.from_array("w", counts + 0.1)}
+    observed = {"y": counts[0, 0], "w": counts[0, 0]}
+    fit = Fit({"a": Trace.from_array("a", counts)}, observed=observed, predictive=predictive)
+    fit.save(tmp_path / "run.nc")
+    for data in (arviz.from_netcdf(tmp_path / "run.nc"), fit.to_arviz()):
+        for group in (data.observed_data, data.posterior_predictive):
+            assert (group["y"].dtype.kind, group["w"].dtype.kind) == ("i", "f")
+    loaded = load(tmp_path / "run.nc")
+    np.testing.assert_array_equal(loaded.observed["y"], observed["y"], strict=True)
+    np.testing.assert_array_equal(loaded.predictive["y"].values, counts, strict=True)
+
+
 def test_awkward_names_and_shapes(tmp_path):
     rng = np.random.default_rng(0)
     traces = [
