@@ -83,7 +83,7 @@ class KernelCache:
 
 def _write(path: Path, content: bytes) -> None:
     """Other processes see all of the file or none of it."""
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(exist_ok=True)  # it may have been deleted meanwhile
     temporary = path.with_name(f"{secrets.token_hex(8)}.part")
     try:
         temporary.write_bytes(content)
@@ -105,21 +105,25 @@ def _report(reason: str) -> None:
 
 def _type_facts(kind: Any) -> object:
     """The name of a named tuple's type leaves out its fields."""
-    members = [_type_facts(member) for member in kind] if isinstance(kind, types.BaseTuple) else None
-    return str(kind), getattr(kind, "fields", None), members
+    return str(kind), getattr(kind, "fields", None), [_type_facts(member) for member in getattr(kind, "types", ())]
 
 
 def fingerprint(function: Any) -> str:
     """A digest of a function's code, and of the constants and the functions of its package that it can reach."""
-    package = function.__module__.partition(".")[0]
-    seen: set[FunctionType] = set()
+    return _digest(_Reach(function.__module__.partition(".")[0]).facts(function))
 
-    def is_own(module: str) -> bool:
-        return module.partition(".")[0] == package
 
-    def facts(value: Any) -> object:
+class _Reach:
+    """A walk over all that numba freezes into compiled code. Other packages count by name, and by their release."""
+
+    def __init__(self, package: str) -> None:
+        self.package = package
+        self.seen: set[FunctionType] = set()
+
+    def facts(self, value: Any) -> object:
+        """What decides the code for a value, in a form whose `repr` is the same in every process."""
         if isinstance(value, tuple | list):
-            return getattr(value, "_fields", None), [facts(item) for item in value]
+            return getattr(value, "_fields", None), [self.facts(item) for item in value]
         if isinstance(value, np.ndarray):
             return value.dtype, value.shape, value.tobytes()
         if isinstance(value, types.ExternalFunction):
@@ -127,25 +131,31 @@ def fingerprint(function: Any) -> str:
         if isinstance(value, ModuleType):
             return value.__name__
         if isinstance(value, CodeType):
-            return value.co_code, value.co_names, value.co_varnames, value.co_exceptiontable, facts(value.co_consts)
+            return value.co_code, value.co_names, value.co_varnames, self.facts(value.co_consts)
         if not hasattr(value, "__qualname__"):
             return repr(value)
         name, plain = (getattr(value, "__module__", None), value.__qualname__), inspect.unwrap(value)
-        if not isinstance(plain, FunctionType) or not is_own(plain.__module__) or plain in seen:
+        if not isinstance(plain, FunctionType) or not self._is_own(plain.__module__) or plain in self.seen:
             return name, getattr(value, "_fields", None)
-        seen.add(plain)
-        names = list(_names(plain.__code__))
-        used = [plain.__globals__[key] for key in names if key in plain.__globals__]
-        for module in [x for x in used if isinstance(x, ModuleType) and is_own(x.__name__)]:
-            used += [vars(module)[key] for key in names if key in vars(module)]
-        enclosed = [cell.cell_contents for cell in plain.__closure__ or ()]
-        # An intrinsic's file may also teach numba types and operators, which no function names.
-        is_intrinsic = plain is not value and not hasattr(value, "py_func")
-        source = Path(plain.__code__.co_filename).read_bytes() if is_intrinsic else None
-        options = sorted((key, sorted(x) if isinstance(x, set) else x) for key, x in _options(value).items())
-        return name, source, options, facts([plain.__code__, plain.__defaults__, enclosed, used])
+        self.seen.add(plain)
+        return name, _decoration(value, plain), self.facts([plain.__code__, plain.__defaults__, self._used_by(plain)])
 
-    return _digest(facts(function))
+    def _is_own(self, module: str) -> bool:
+        return module.partition(".")[0] == self.package
+
+    def _used_by(self, function: FunctionType) -> list[Any]:
+        names = list(_names(function.__code__))
+        used = [function.__globals__[name] for name in names if name in function.__globals__]
+        for module in [x for x in used if isinstance(x, ModuleType) and self._is_own(x.__name__)]:
+            used += [vars(module)[name] for name in names if name in vars(module)]
+        return used + [cell.cell_contents for cell in function.__closure__ or ()]
+
+
+def _decoration(decorated: Any, plain: FunctionType) -> object:
+    """A jitted function's options; or an intrinsic's whole file, which may also teach numba types and operators."""
+    if options := getattr(decorated, "targetoptions", None):
+        return [(key, sorted(x) if isinstance(x, set) else x) for key, x in sorted(options.items())]
+    return None if decorated is plain else Path(plain.__code__.co_filename).read_bytes()
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -154,7 +164,3 @@ def _names(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names(constant)
-
-
-def _options(function: Any) -> dict[str, Any]:
-    return getattr(function, "targetoptions", {})

@@ -146,6 +146,25 @@ def test_a_full_disk_is_mentioned_once_and_leaves_nothing(toy, monkeypatch, caps
     assert not list(kernel_cache.cache_folder().iterdir())
 
 
+def test_no_fingerprint_depends_on_the_process():
+    """One that did, through an address or the order of a set, would be compiled again at every start."""
+    program = """
+import importlib, pathlib, bugspy
+from bugspy.jit import Kernel
+from bugspy.kernel_cache import fingerprint
+root = pathlib.Path(bugspy.__file__).parent
+for path in sorted(root.rglob("*.py")):
+    if b"bugspy.jit" in path.read_bytes():
+        module = importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
+        for name, value in vars(module).items():
+            if isinstance(value, Kernel) or hasattr(value, "py_func"):
+                print(name, fingerprint(getattr(value, "function", value)))
+"""
+    command = [sys.executable, "-c", program]
+    first, second = (subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12")
+    assert b"run_sweeps" in first and first.splitlines() == second.splitlines()
+
+
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="names x86 processors")
 def test_processes_that_start_at_once_on_different_processors(toy, tmp_path):
     program = "from toy.main import total; print(total(1.0), total(2), len(total.stats.cache_hits))"
