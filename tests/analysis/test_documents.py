@@ -12,6 +12,7 @@ from bugspy.cli.app import app
 
 ROOT = Path(__file__).parents[2]
 TOPICS = ["tutorial", "examples", "inspecting", "command-line", "python", "results", "long-runs", "scripts"]
+TOPICS += ["exact", "estimation"]
 PAGES = ["README.md", *(f"docs/{topic}.md" for topic in TOPICS)]
 
 
