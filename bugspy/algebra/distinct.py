@@ -38,6 +38,14 @@ def classes_of(column: np.ndarray) -> Classes:
     return Classes(label.astype(np.int32), len(values))
 
 
+def values_among(labels: np.ndarray) -> list[int]:
+    """The distinct values among small whole numbers, in ascending order."""
+    if labels.size <= 64:
+        return sorted(set(labels.ravel().tolist()))
+    least, most = int(labels.min()), int(labels.max())
+    return [least] if least == most else (np.flatnonzero(np.bincount(labels.ravel() - least)) + least).tolist()
+
+
 def refine(a: Classes, b: Classes) -> Classes:
     """The classes of instances that share a class in both."""
     if b.total == 1 or a.total == len(a.label) or a is b:

@@ -8,7 +8,7 @@ that is the same everywhere is a scalar. Equal expressions are one object, so co
 import hashlib
 import itertools
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -152,12 +152,17 @@ _interned: "weakref.WeakValueDictionary[Any, Expr]" = weakref.WeakValueDictionar
 _draws = itertools.count()
 
 
+def common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    """`np.broadcast_shapes`, but quick where they are alike."""
+    kinds = set(filter(None, shapes))
+    return np.broadcast_shapes(*kinds) if len(kinds) > 1 else kinds.pop() if kinds else ()
+
+
 def _new(key: Any, op: str, args: tuple[Expr, ...], data: Any, bounds: Interval) -> Expr:
     node = Expr()
     node.op, node.args, node.data, node.bounds = op, args, data, bounds
     node.random = any(a.random for a in args)
-    shapes = {a.shape for a in args if a.shape} if args or op in PRIMITIVES else {data.shape}
-    node.shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    node.shape = common_shape(a.shape for a in args) if args or op in PRIMITIVES else data.shape
     _interned[key] = node
     return node
 
@@ -169,6 +174,8 @@ def _content(array: np.ndarray) -> Any:
 def _column(values: ArrayLike, dtype: Any) -> np.ndarray:
     """The smallest array that broadcasts to these values, as far as strides or equality everywhere show."""
     array = np.asarray(values)
+    if array.size == 1:
+        return np.array(array.reshape(()), dtype)
     if array.ndim and 0 in array.strides:
         array = array[tuple(slice(None if stride else 1) for stride in array.strides)]
     if array.ndim and array.size:
@@ -259,15 +266,20 @@ def walk(roots: Iterable[Expr]) -> list[Expr]:
     """Every node under the roots once, arguments before their users. Sums nest too deeply for recursion."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
+    stack: list[tuple[Expr | None, Iterator[Expr]]] = [(None, iter(roots))]
     while stack:
-        node, ready = stack.pop()
-        if ready:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((arg, False) for arg in reversed(node.args))
+        node, args = stack[-1]
+        for arg in args:
+            if arg not in seen:
+                seen.add(arg)
+                if arg.args:
+                    stack.append((arg, iter(arg.args)))
+                    break
+                order.append(arg)
+        else:
+            stack.pop()
+            if node is not None:
+                order.append(node)
     return order
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from bugspy.algebra.distinct import classes_of
+from bugspy.algebra.distinct import classes_of, values_among
 from bugspy.algebra.expr import CELL, NO_CELLS
 from bugspy.algebra.plates import Plate, Recurrence
 from bugspy.jit import jit
@@ -175,7 +175,7 @@ def stages(plates: Sequence[Plate], size: int) -> list[tuple[list[Any], bool]]:
     for needed, plate in zip(needs, plates, strict=True):
         for read in plate.reads():
             cells = read.cells[:1] if read.cells.strides[0] == 0 else read.cells
-            needed.update((np.flatnonzero(np.bincount(owner[cells].ravel())[1:])).tolist())
+            needed.update(number - 1 for number in values_among(owner[cells]) if number)
     if all(max(needed, default=-1) < number for number, needed in enumerate(needs)):
         return [([plate], False) for plate in plates]
     edges = np.array([(a, b) for a, needed in enumerate(needs) for b in needed]).T

@@ -44,7 +44,7 @@ BOOLEAN = Interval(0.0, 1.0, True)
 def of_values(values: np.ndarray) -> Interval:
     if values.size == 0:
         return BOOLEAN
-    lo, hi = float(values.min()), float(values.max())
+    lo, hi = (float(values.min()), float(values.max())) if values.ndim else (float(values),) * 2
     if math.isnan(lo):
         return ANYTHING
     return Interval(lo, hi, lo.is_integer() and (lo == hi or bool((values == np.rint(values)).all())))

@@ -23,6 +23,11 @@ class Read(NamedTuple):
         hit = along_rows(np.logical_or, marked[self.cells])
         return hit if self.row is None else hit[self.row]
 
+    def all(self, marked: np.ndarray) -> np.ndarray:
+        """For each instance, whether it reads only marked cells."""
+        hit = along_rows(np.logical_and, marked[self.cells])
+        return hit if self.row is None else hit[self.row]
+
 
 def reads_of(exprs: Iterable[Expr], size: int) -> list[Read]:
     """What one-dimensional expressions read."""
@@ -31,7 +36,8 @@ def reads_of(exprs: Iterable[Expr], size: int) -> list[Read]:
         if node.op == "pick":
             found.append(Read(node.data, np.broadcast_to(node.args[0].data.astype(CELL), size)))
         else:
-            found.append(Read(np.broadcast_to(node.data, size)[:, None], None))
+            cells = node.data if node.data.size == size else np.broadcast_to(node.data, size)
+            found.append(Read(cells.reshape(size, 1), None))
     return found
 
 

@@ -20,6 +20,7 @@ from bugspy.algebra.expr import (
     Operand,
     as_expr,
     build,
+    common_shape,
     const,
     load,
     map_columns,
@@ -52,7 +53,7 @@ class Tensor(Operand):
 
     def lift(self, name: str, args: tuple[Any, ...]) -> "Tensor":
         exprs = [a.expr if isinstance(a, Tensor) else as_expr(a) for a in args]
-        shape = np.broadcast_shapes(*(getattr(a, "shape", ()) for a in args))
+        shape = common_shape(getattr(a, "shape", ()) for a in args)
         return Tensor(build(name, *exprs), shape, self.space)
 
     @property
@@ -82,7 +83,7 @@ class Tensor(Operand):
         return self.rearranged(lambda array: array.reshape(shape))
 
     def broadcast(self, *shape: int) -> "Tensor":
-        return Tensor(self.expr, np.broadcast_shapes(self.shape, shape), self.space)
+        return Tensor(self.expr, common_shape([self.shape, shape]), self.space)
 
     @property
     def transposed(self) -> "Tensor":
@@ -93,6 +94,8 @@ class Tensor(Operand):
 
     def flat(self) -> Expr:
         """All elements in C order, as a one-dimensional expression."""
+        if not self.expr.shape:
+            return self.expr
         return map_columns([self.expr], lambda column: np.broadcast_to(column, self.shape).ravel())[0]
 
     def reduce(self, op: str) -> "Tensor":
@@ -202,6 +205,10 @@ class Workspace:
             self.size, self._values, base._values = base.size, base._values, base.values
         self._known = np.zeros(len(self._values), bool)
         self._known[: self.size] = base.known
+
+    def adopt(self, tensor: Tensor) -> Tensor:
+        """A tensor of the workspace from which this one came, whose helper cells will be laid out here."""
+        return Tensor(tensor.expr, tensor.shape, self)
 
     def keep(self, values: np.ndarray) -> None:
         """Make an array read-only, and let constants that equal it use its memory."""

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from bugspy.algebra import ops
-from bugspy.algebra.distinct import classes_of
+from bugspy.algebra.distinct import classes_of, values_among
 from bugspy.algebra.expr import CELL
+from bugspy.algebra.flow import owners
 from bugspy.algebra.tensor import Tensor, Workspace
 from bugspy.errors import BugsError
 from bugspy.graph.expressions import Evaluator
@@ -42,20 +43,25 @@ def with_winbugs_limits(ev: Evaluator, nodes: Nodes, in_cycle: np.ndarray) -> li
 def absorb_intervals(stochastic: list[Nodes], space: Workspace) -> list[Nodes]:
     """Turn each observed `dinterval` on an unobserved node into limits, and drop those that data settle."""
     intervals = [nodes for nodes in stochastic if _is_interval(nodes, space)]
-    others = [nodes for nodes in stochastic if not any(nodes is interval for interval in intervals)]
+    if not intervals:
+        return stochastic
+    pieces = [[nodes] for nodes in stochastic if not _is_interval(nodes, space)]
+    owner = owners([nodes for (nodes,) in pieces], space.size)
+    position = np.full(space.size, -1, CELL)  # of each cell among the instances of the interval in hand
+    kept: list[Nodes] = []
     for interval in intervals:
         subject, cuts = interval.law.parameters
         left = np.ones(interval.size, bool)
         if cuts.constant is not None and subject.expr.op in ("load", "const"):
-            left = np.broadcast_to(subject.expr.op == "load" and ~space.known[subject.expr.data], left.shape)
-            left = left.copy()
+            left &= subject.expr.op == "load" and ~space.known[subject.expr.data]
         if subject.expr.op == "load":
             cells = np.broadcast_to(subject.expr.data, interval.size)
-            position = np.full(space.size, -1, CELL)
             position[cells] = np.arange(interval.size)
-            others = [part for nodes in others for part in _censor(nodes, interval, position, left)]
-        others += select(interval, left)
-    return others
+            for own in (pieces[number - 1] for number in values_among(owner[cells]) if number):
+                own[:] = [part for nodes in own for part in _censor(nodes, interval, position, left)]
+            position[cells] = -1
+        kept += select(interval, left)
+    return [*(nodes for own in pieces for nodes in own), *kept]
 
 
 def _is_interval(nodes: Nodes, space: Workspace) -> bool:

@@ -79,6 +79,7 @@ class Evaluator:
     doubtful_subscripts: list[RandomSubscript] = field(default_factory=list)
     open_laws: list[tree.Stochastic] = field(default_factory=list)  # those that node functions are lowering
     _scopes: dict[int, Scope] = field(default_factory=dict)
+    _whole: set[str] = field(default_factory=set)  # variables that are known to hold only whole numbers
 
     @property
     def strict(self) -> bool:
@@ -172,7 +173,11 @@ class Evaluator:
 
     def is_whole(self, node: tree.Expression, counters: set[str], assumed: set[str] | None = None) -> bool:
         """Whether an expression's form shows that it takes only whole values."""
-        assumed = set() if assumed is None else assumed
+        if assumed is None:
+            assumed = set()
+            if (whole := self.is_whole(node, counters, assumed)) and not self.pending:
+                self._whole |= assumed
+            return whole
         match node:
             case tree.Number():
                 return node.value.is_integer()
@@ -190,7 +195,7 @@ class Evaluator:
         return all(self.is_whole(part, counters, assumed) for part in parts)  # type: ignore[arg-type]
 
     def _holds_whole_numbers(self, name: str, assumed: set[str]) -> bool:
-        if name in assumed or (variable := self.variables.get(name)) is None:
+        if name in assumed or name in self._whole or (variable := self.variables.get(name)) is None:
             return True
         assumed.add(name)
         known = self.space.known[variable.cells]

@@ -24,19 +24,14 @@ def settle(expr: Expr, space: Workspace) -> Expr:
 
 
 def settled(tensor: Tensor) -> Tensor:
-    return tensor.like(settle(tensor.expr, tensor.space))
-
-
-def settled_nodes(nodes: Nodes) -> Nodes:
-    lower, upper = (None if limit is None else settled(limit) for limit in nodes.censoring)
-    return replace(nodes, law=nodes.law.map(settled), censoring=(lower, upper))
+    return tensor if tensor.expr.op == "const" else tensor.like(settle(tensor.expr, tensor.space))
 
 
 def select(nodes: Nodes, mask: np.ndarray) -> list[Nodes]:
     """The marked instances, if there are any."""
     if mask.all() or not mask.any():
         return [nodes] * bool(mask.any())
-    return [settled_nodes(nodes.take(np.flatnonzero(mask)))]
+    return [nodes.take(np.flatnonzero(mask)).map(settled)]
 
 
 def fold(plates: list[Any], space: Workspace) -> list[Any]:
@@ -46,7 +41,7 @@ def fold(plates: list[Any], space: Workspace) -> list[Any]:
         if isinstance(statement, Recurrence):
             _compute_recurrence(statement, space)
         else:
-            _compute(statement, _constant_instances(statement, ~space.known), space)
+            _compute(statement, _constant_instances(statement, space.known), space)
         for plate in flatten([statement]):
             unknown = ~space.known[plate.writes()[:, 0]]
             if unknown.any():
@@ -54,10 +49,10 @@ def fold(plates: list[Any], space: Workspace) -> list[Any]:
     return rest
 
 
-def _constant_instances(plate: Assign | Apply, unknown: np.ndarray) -> np.ndarray:
+def _constant_instances(plate: Assign | Apply, known: np.ndarray) -> np.ndarray:
     constant = np.ones(plate.size, bool)
     for read in plate.reads():
-        constant &= ~read.any(unknown)
+        constant &= read.all(known)
         if not constant.any():
             break
     return constant
@@ -81,12 +76,12 @@ def _settle_plate(plate: Assign | Apply, space: Workspace) -> list[Any]:
 
 
 def _compute_recurrence(recurrence: Recurrence, space: Workspace) -> None:
-    outside = ~space.known
+    within_reach = space.known.copy()
     for plate in recurrence.plates:
-        outside[plate.writes()] = False
-    if not any(_constant_instances(plate, outside).any() for plate in recurrence.plates):
+        within_reach[plate.writes()] = True
+    if not any(_constant_instances(plate, within_reach).any() for plate in recurrence.plates):
         return
-    unknown = Flow(recurrence.plates, space.size).downstream(np.flatnonzero(outside))
+    unknown = Flow(recurrence.plates, space.size).downstream(np.flatnonzero(~within_reach))
     constant = [~unknown[plate.writes()[:, 0]] for plate in recurrence.plates]
     run_recurrence(recurrence, space.values, constant)
     for plate, instances in zip(recurrence.plates, constant, strict=True):

@@ -1,6 +1,7 @@
 """The plate graph: the model as the user wrote it, with every element resolved to a cell."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -73,10 +74,14 @@ class Nodes:
     def reads(self) -> list[Read]:
         return [read for tensor in self.tensors() for read in tensor.reads(self.size)]
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """Change each of the `tensors`, in their order."""
+        law = self.law.map(change)
+        lower, upper = (None if limit is None else change(limit) for limit in self.censoring)
+        return replace(self, law=law, censoring=(lower, upper))
+
     def take(self, instances: Any) -> Self:
-        lower, upper = (None if limit is None else limit.take(instances) for limit in self.censoring)
-        law = self.law.take(instances)
-        return replace(self, law=law, cells=self.cells[instances], censoring=(lower, upper))
+        return replace(self.map(lambda tensor: tensor.take(instances)), cells=self.cells[instances])
 
 
 @dataclass(frozen=True, eq=False)

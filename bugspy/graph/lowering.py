@@ -13,7 +13,7 @@ from bugspy.errors import BugsError, Problem
 from bugspy.graph import faults, node_functions
 from bugspy.graph.cycles import components, describe_cycle
 from bugspy.graph.expressions import Evaluator
-from bugspy.graph.folding import fold, settled_nodes
+from bugspy.graph.folding import fold, settled
 from bugspy.graph.graph import Nodes
 from bugspy.graph.laws import distribution_of, in_shape, is_multivariate
 from bugspy.graph.layout import lay_out
@@ -148,16 +148,21 @@ class Lowering:
         first, given = len(space.plates), space.known.copy()
         for cells in ev.inputs.values():
             given[cells] = True
-        origins = [o for variable in ev.variables.values() for o in variable.origins if o.stochastic]
-        for origin in sorted(origins, key=lambda origin: origin.span.start):
+        origins = [origin for variable in ev.variables.values() for origin in variable.origins]
+        computed = np.zeros(space.size, bool)
+        for origin in origins:
+            if not origin.stochastic:
+                computed[origin.cells] = True
+        for origin in sorted((o for o in origins if o.stochastic), key=lambda origin: origin.span.start):
             with self._reporting(origin.name, self.problems):
-                _check_transformation(ev, origin)
+                if computed[origin.cells].any():
+                    _check_transformation(ev, origin)
                 self.stochastic += lower_stochastic(ev, origin, given)
         self._fold(first, self.problems)
         if (space.known[: len(given)] & ~given).any():  # an unobserved `dinterval` or `dsum` of data
             self._fold(0, self.problems)
-        self.stochastic = [settled_nodes(nodes) for nodes in self.stochastic]
-        ev.replicates = [(settled_nodes(nodes), from_prior) for nodes, from_prior in ev.replicates]
+        self.stochastic = [nodes.map(settled) for nodes in self.stochastic]
+        ev.replicates = [(nodes.map(settled), from_prior) for nodes, from_prior in ev.replicates]
 
 
 def _lower_deterministic(ev: Evaluator, origin: Origin) -> None:

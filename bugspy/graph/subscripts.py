@@ -253,10 +253,10 @@ def _where_observed(
     ev: Evaluator, node: tree.Variable, scope: Scope, axis: int, subscript: Tensor, shape: tuple[int, ...]
 ) -> np.ndarray:
     """A random subscript's position where it reads only known cells, and -1 elsewhere."""
-    flat, size, unknown = subscript.flat(), math.prod(subscript.shape), ~ev.space.known
+    flat, size = subscript.flat(), math.prod(subscript.shape)
     observed = np.ones(size, bool)
     for access in reads_of([flat], size):
-        observed &= ~access.any(unknown)
+        observed &= access.all(ev.space.known)
     if not observed.any():
         return np.full((1,) * len(subscript.shape), -1)
     values = np.where(observed, evaluate(flat, ev.space.values, (size,)), 1).reshape(subscript.shape)

@@ -1,5 +1,6 @@
 """Values that are wrong whatever the unknowns are: bad constants, invalid parameters and impossible data."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from bugspy.algebra.tensor import Tensor
 from bugspy.errors import BugsError, Problem
 from bugspy.graph import explain
 from bugspy.graph.expressions import Evaluator
+from bugspy.graph.families import MANY_PLATES, joined_nodes
 from bugspy.graph.faults import also_at
 from bugspy.graph.graph import Nodes, RandomSubscript
 from bugspy.graph.laws import blaming, limits_of
@@ -60,6 +62,8 @@ def _bad_constants(ev: Evaluator) -> Iterator[tuple[Culprit, Problem]]:
         if not isinstance(statement := origin.statement, tree.Deterministic):
             continue
         cells = origin.cells.reshape(len(origin.cells), -1)
+        if np.isfinite(ev.space.values[cells]).all():
+            continue
         values = np.where(ev.space.known[cells], ev.space.values[cells], 0)
         for bad in (np.isnan(values).any(axis=1), np.isinf(values).any(axis=1)):
             if not bad.any():
@@ -80,33 +84,56 @@ def _bad_constants(ev: Evaluator) -> Iterator[tuple[Culprit, Problem]]:
 
 
 def _failures(ev: Evaluator, stochastic: list[Nodes], causes: dict[Any, Problem]) -> list[tuple[_Test, np.ndarray]]:
-    space = ev.space
+    """Alike statements are tested together first, and one by one only if that finds something to report."""
+    families = joined_nodes(stochastic) if len(stochastic) >= MANY_PLATES else {n: [n] for n in stochastic}
+    ranges, failures, errors = _run_tests(ev, stochastic, list(families))
+    faulty = {*errors, *(test.nodes for test, _ in failures)}
+    if len(families) < len(stochastic) and faulty:
+        suspects = {nodes for whole in faulty for nodes in families.get(whole, [whole])}
+        ranges, failures, errors = _run_tests(ev, stochastic, [nodes for nodes in stochastic if nodes in suspects])
+    causes |= errors
+    for subscript in ev.random_subscripts:
+        _check_subscript(ev, ranges, subscript)
+    return failures
+
+
+class _Findings(NamedTuple):
+    ranges: Ranges
+    failures: list[tuple[_Test, np.ndarray]]  # with a mask of the instances
+    errors: dict[Nodes, Problem]  # what the library itself refuses
+
+
+def _run_tests(ev: Evaluator, stochastic: list[Nodes], tested: list[Nodes]) -> _Findings:
+    space, errors = ev.space, {}
     formulas = [plate.value for plate in space.plates if isinstance(plate, Assign)]
     wild = _has_wild_constant([*formulas, *(t.expr for nodes in stochastic for t in nodes.law.parameters)])
     wild = wild or not np.isfinite(space.values[1:]).all()
+
+    @contextlib.contextmanager
+    def reporting(nodes: Nodes) -> Iterator[None]:
+        try:
+            with blaming(nodes.origin.statement.distribution):
+                yield
+        except BugsError as error:
+            errors[nodes] = error.problems[0]
+
     tests, supports = [], []
     with ev.trial():
+        for nodes in tested:
+            with reporting(nodes):
+                tests += list(_tests(ev, nodes, wild))
         for nodes in stochastic:
-            try:
-                with blaming(nodes.origin.statement.distribution):
-                    tests += list(_tests(ev, nodes, wild))
-                    if not nodes.observed:
-                        supports.append((nodes, intersect(nodes.law.support(), nodes.censoring)))
-            except BugsError as error:
-                causes[nodes] = error.problems[0]
+            if not nodes.observed and nodes not in errors:
+                with reporting(nodes):
+                    supports.append((nodes, intersect(nodes.law.support(), nodes.censoring)))
         tests = [test for test in tests if not (test.is_truth and test.subject.expr.scalar == 1)]
         ranges = Ranges(space)
         for nodes, (lower, upper) in supports:
             _confine(ranges, nodes, lower, upper)
-        subjects = [
-            *(test.subject for test in tests),
-            *(subscript.value for subscript in ev.random_subscripts),
-        ]
+        subjects = [*(test.subject for test in tests), *(subscript.value for subscript in ev.random_subscripts)]
         ranges.propagate(space.plates, [subject.expr for subject in subjects])
         failures = [(test, failing) for test in tests if (failing := _failing(ranges, test)).any()]
-    for subscript in ev.random_subscripts:
-        _check_subscript(ev, ranges, subscript)
-    return failures
+    return _Findings(ranges, failures, errors)
 
 
 def _has_wild_constant(exprs: list[Expr]) -> bool:
@@ -164,9 +191,13 @@ def _confine(ranges: Ranges, nodes: Nodes, lower: Tensor | None, upper: Tensor |
     def end(limit: Tensor | None, side: int) -> np.ndarray:
         if limit is None:
             return np.array(np.inf if side else -np.inf)
+        if limit.expr.scalar is not None:
+            return limit.expr.data
         values = ranges.of(limit.flat(), math.prod(limit.shape))[side].reshape(limit.shape)
         return values.reshape(limit.shape + (1,) * (nodes.cells.ndim - len(limit.shape)))
 
+    if lower is None and upper is None:
+        return
     lo, hi = end(lower, 0), end(upper, 1)
     sound = lo <= hi  # a fault here is reported at this node, and must not spread to its children
     if not nodes.law.distribution.discrete:

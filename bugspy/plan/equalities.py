@@ -29,14 +29,14 @@ Row = dict[int, float]  # a linear form: the coefficient of each cell, and the c
 @dataclass(frozen=True)
 class Solved:
     cells: np.ndarray  # now defined by plates that wait in the workspace
-    satisfied: list[Nodes]  # observed totals that need no further check
+    satisfied: set[Nodes]  # observed totals that need no further check
 
 
 def solve_equalities(space: Space, plates: Sequence[Any], sampled: list[Nodes], latents: list[Any]) -> Solved:
     """`plates` are the graph's deterministic ones."""
     tied = [n for n in sampled if n.law.distribution.balance and (n.law.distribution.observable or not n.observed)]
     if not tied:
-        return Solved(np.zeros(0, int), [])
+        return Solved(np.zeros(0, int), set())
     balances = [n.law.distribution.balance(space.read(n.cells), *n.law.parameters) for n in tied]  # type: ignore[misc]
     equations = [Assign(space.allocate(int(np.prod(b.shape))), b.flat()) for b in balances]
     statements = schedule([*flatten(plates), *space.plates], space.size)
@@ -67,7 +67,7 @@ def solve_equalities(space: Space, plates: Sequence[Any], sampled: list[Nodes], 
             unsolved.add(owner)
             _require_discrete(tied[owner], list(row), space, [*flatten(plates), *space.plates], latents)
     _define(space, pivots)
-    satisfied = [nodes for k, nodes in enumerate(tied) if nodes.observed and k not in unsolved]
+    satisfied = {nodes for k, nodes in enumerate(tied) if nodes.observed and k not in unsolved}
     return Solved(np.array(list(pivots), int), satisfied)
 
 

@@ -1,6 +1,6 @@
 """Which nodes bear on the posterior, and which can simply be drawn after it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -67,8 +67,7 @@ def _on_cycles(flow: Flow) -> np.ndarray:
 
 
 def adopted(nodes: Nodes, space: Space) -> Nodes:
-    lower, upper = (None if limit is None else space.adopt(limit) for limit in nodes.censoring)
-    return replace(nodes, law=nodes.law.map(space.adopt), censoring=(lower, upper))
+    return nodes.map(space.adopt)
 
 
 def _can_draw(nodes: Nodes, space: Space) -> bool:

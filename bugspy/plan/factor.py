@@ -30,6 +30,7 @@ class Factor:
     # Where `valid` only keeps nodes inside their limits, those nodes: an update that respects limits omits it.
     confines: np.ndarray | None = None
     advisory: bool = False  # `valid` is only counted: it belongs to one of the states that are summed over
+    variables: np.ndarray | None = None  # whose deviance each instance adds to, where that is not one variable's
 
     @property
     def exprs(self) -> list[Expr]:
@@ -47,9 +48,9 @@ class Factor:
 
     def take(self, instances: Any) -> Self:
         log_density, valid = map_columns(self.exprs, lambda column: column[instances])
-        confines = None if self.confines is None else self.confines[instances]
+        confines, variables = (None if own is None else own[instances] for own in (self.confines, self.variables))
         size = _count(self.size, instances)
-        return replace(self, size=size, log_density=log_density, valid=valid, confines=confines)
+        return replace(self, size=size, log_density=log_density, valid=valid, confines=confines, variables=variables)
 
     @property
     def guarded(self) -> Expr:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bugspy.algebra import interval
-from bugspy.algebra.distinct import Classes, classes_of, refine
+from bugspy.algebra.distinct import Classes, classes_of, refine, values_among
 from bugspy.algebra.expr import CELL, Expr, accesses, const, redirect, rewrite, take, walk
 from bugspy.algebra.flow import schedule
 from bugspy.algebra.interval import ANYTHING, BELOW_ONE, BIG, TINY, Interval
@@ -89,9 +89,10 @@ class Definitions:
         for node in accesses(plate.exprs):
             if node.op == "load" and node.shape:
                 sources = self._sources(node.data)
-                has_formula = np.array([f is not None for f in self._formulas] + [False])[sources]
-                if has_formula.any():
-                    kinds = classes_of(np.where(has_formula | (sources == _KNOWN), sources, _UNDEFINED))
+                present = values_among(sources)
+                formulas = [s for s in present if s != _KNOWN and self._formulas[s] is not None]
+                if formulas and len(present) > 1:
+                    kinds = classes_of(np.where(np.isin(sources, [_KNOWN, *formulas]), sources, _UNDEFINED))
                     finer = refine(pieces, kinds)
                     pieces = finer if finer.total <= (most_pieces or self.most_pieces) else pieces
         parts = [plate] if pieces.total == 1 else [plate.take(members) for members in pieces.members()]
@@ -112,7 +113,7 @@ class Definitions:
             return None
         cells = node.data
         sources = self._sources(cells)
-        present = (np.flatnonzero(np.bincount(sources.ravel() + 1)) - 1).tolist()
+        present = values_among(sources)
         if node.op == "load" and len(present) == 1:
             if present[0] == _KNOWN:
                 return const(self.space.values[cells])

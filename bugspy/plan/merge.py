@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bugspy.algebra import interval
 from bugspy.algebra.distinct import Classes, classes_of, distinct, refine
-from bugspy.algebra.expr import Expr, apply, const, load, map_columns, substitute, take, walk
+from bugspy.algebra.expr import Expr, apply, const, map_columns, take, walk
+from bugspy.algebra.joining import form_of, joined
 from bugspy.plan.factor import ONE, ZERO, Sum
 from bugspy.plan.terms import Domains, from_terms, operands, product, shared_nodes, terms
 
@@ -164,23 +164,6 @@ def batch(sums: Iterable[Sum]) -> list[Sum]:
         if len(family) < 4:
             found += family
             continue
-        target, value = joined([(piece.size, [piece.target, piece.value]) for piece in family])
+        target, value = joined([[piece.target, piece.value] for piece in family], [piece.size for piece in family])
         found.append(Sum(sum(piece.size for piece in family), target, value))
     return found
-
-
-def form_of(exprs: list[Expr]) -> tuple:
-    """What is left of formulas without their columns."""
-    place = {node: i for i, node in enumerate(walk(exprs))}
-    steps = ((n.op, *(place[arg] for arg in n.args), n.args[1].scalar if n.op == "pow" else None) for n in place)
-    return (*steps, tuple(place[expr] for expr in exprs))
-
-
-def joined(family: list[tuple[int, list[Expr]]]) -> list[Expr]:
-    """The formulas of one plate with all the instances of several, each given by its size and formulas of one form."""
-    columns = {}
-    for leaves in zip(*([n for n in walk(exprs) if not n.args] for _, exprs in family), strict=True):
-        data = np.concatenate([np.broadcast_to(n.data, size) for n, (size, _) in zip(leaves, family, strict=True)])
-        bounds = interval.hull(*(leaf.bounds for leaf in leaves))
-        columns[leaves[0]] = const(data) if leaves[0].op == "const" else load(data, bounds)
-    return substitute(family[0][1], columns)

@@ -10,7 +10,8 @@ from bugspy.algebra.expr import const, evaluate, load
 from bugspy.algebra.flow import schedule
 from bugspy.algebra.plates import Loop, fill, run
 from bugspy.plan.cautions import Cautions
-from bugspy.plan.factor import ONE, Sum
+from bugspy.plan.factor import ONE, Factor, Sum
+from bugspy.plan.merge import merge
 from bugspy.plan.problem import Problem, reduced
 from bugspy.plan.program import compute, zero
 from bugspy.plan.slicing import mark_reads, mask_of
@@ -22,18 +23,25 @@ class Deviance:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         space = problem.space
-        terms: dict[str, list] = {}
+        factors: dict[str, list[Factor]] = {}  # those that belong to one variable
+        mixed: list[tuple[Factor, list[str]]] = []
         for nodes, factor in problem.likelihood:
-            name = nodes.origin.name
-            terms.setdefault(name, []).extend(term for term in reduced(factor) if term.valid is ONE)
-        self.names = list(terms)
+            if factor.variables is None:
+                factors.setdefault(nodes.origin.name, []).append(factor)
+            else:
+                mixed.append((factor, factor.variables.tolist()))
+        self.names = list(dict.fromkeys([*factors, *(name for _, names in mixed for name in names)]))
         self.cell = int(space.allocate(1)[0])
-        self.parts = space.allocate(len(terms))
+        self.parts = space.allocate(len(self.names))
+        part = dict(zip(self.names, self.parts.tolist(), strict=True))
         self.sums = [
-            Sum(term.size, load(cell), -2 * term.log_density)
-            for cell, own in zip(self.parts, terms.values(), strict=True)
-            for term in own
+            Sum(term.size, load(part[name]), -2 * term.log_density)
+            for name, own in factors.items()
+            for factor in own
+            for term in reduced(factor)
+            if term.valid is ONE
         ]
+        self.sums += merge(Sum(f.size, load([part[name] for name in names]), -2 * f.log_density) for f, names in mixed)
         self.plates = problem.definitions.needed(self.sums)
         read = mark_reads([*self.plates, *self.sums], mask_of(space.size))
         read &= ~space.known & ~mask_of(space.size, *(plate.writes() for plate in self.plates))
@@ -64,7 +72,8 @@ class Deviance:
         run(self._scheduled, memory)
         memory[self.parts] = 0
         for term in self.sums:
-            memory[term.target.data] += evaluate(term.value, memory, (term.size,)).sum()
+            values = evaluate(term.value, memory, (term.size,))
+            np.add.at(memory, term.target.data, values if term.target.shape else values.sum())
         return means[: len(self.parts)], memory[self.parts]
 
 

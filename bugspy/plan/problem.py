@@ -18,6 +18,7 @@ from bugspy.algebra.flow import schedule
 from bugspy.algebra.interval import BIG, REAL, Interval
 from bugspy.algebra.plates import Assign, flatten
 from bugspy.algebra.tensor import Tensor
+from bugspy.graph.families import variables_of
 from bugspy.graph.graph import Graph, Nodes
 from bugspy.library import Condition, Domain, Limits, intersect
 from bugspy.library.domains import Simplex
@@ -132,31 +133,25 @@ def lower(graph: Graph, *, integrate: bool = True) -> Problem:
     """The graph's joint density. With `integrate`, censored leaves count by the probability of their interval."""
     space = Space(graph.space)
     roles = assign_roles(graph, space, integrate=integrate)
-    partly_known = (nodes.cells for nodes in graph.stochastic if not graph.space.known[nodes.cells].all())
-    readers = [*flatten(graph.deterministic), *graph.cuts, *graph.stochastic]
-    space.folded = graph.space.known & ~mark_reads(readers, mask_of(space.graph_size, NOWHERE, *partly_known))
+    space.folded = _folded(graph)
     definitions = Definitions(space)
     for cells in graph.inputs.values():
         definitions.declare(cells, REAL)
     sampled = [adopted(nodes, space) for nodes in roles.sampled]
-    latents = [latent for nodes in sampled if not nodes.observed for latent in _latents(nodes, space)]
-    solved = solve_equalities(space, graph.deterministic, sampled, latents)
+    integrated = [adopted(nodes, space) for nodes in roles.integrated]
+    unknowns = [latent for nodes in sampled if not nodes.observed for latent in _latents(nodes, space)]
+    solved = solve_equalities(space, graph.deterministic, sampled, unknowns)
     is_solved = mask_of(space.size, solved.cells)
-    followers = [part for x in latents if x.domain is None for part in select(x, is_solved[x.cells])]
-    latents = [part for x in latents for part in ([x] if x.domain else select(x, ~is_solved[x.cells]))]
+    followers = [part for x in unknowns if x.domain is None for part in select(x, is_solved[x.cells])]
+    latents = [part for x in unknowns for part in ([x] if x.domain else select(x, ~is_solved[x.cells]))]
     for latent in latents:
-        definitions.declare(latent.cells, latent.bounds)
-        if not latent.discrete:
-            space.add_companions(latent.cells, latent.bounds)
-        if isinstance(latent.domain, Simplex):
-            space.add_simplexes(latent.cells)
+        _declare(latent, definitions, space)
 
     counters = dict(zip(space.allocate(len(sampled)).tolist(), sampled, strict=True))
     written = [(nodes, factor) for counter, nodes in counters.items() for factor in _factors(nodes, counter, space)]
     written += [(latent.nodes, factor) for latent in latents for factor in _confinement(latent, space)]
     written = [(nodes, Factor(f.size) if nodes in solved.satisfied else f) for nodes, f in written]
     written += [(latent.nodes, _follower_factor(latent)) for latent in followers]
-    integrated = [adopted(nodes, space) for nodes in roles.integrated]
     written += [(nodes, _interval_factor(nodes)) for nodes in integrated]
     censored = [(nodes, _interval_factor(nodes)) for nodes in sampled if nodes.in_deviance and not nodes.observed]
     for nodes in (*integrated, *(adopted(nodes, space) for nodes in roles.forward)):
@@ -168,9 +163,26 @@ def lower(graph: Graph, *, integrate: bool = True) -> Problem:
     def inlined(pairs: list[tuple[Nodes, Factor]]) -> list[tuple[Nodes, Factor]]:
         return [(nodes, part) for nodes, factor in pairs for part in definitions.inline(factor)]
 
-    written, censored = inlined(written), inlined(censored)
-    likelihood = [(n, f) for n, f in written if n.in_deviance and (n.observed or n in integrated)] + censored
-    return Problem(graph, space, roles, definitions, latents, [f for _, f in written], likelihood, counters)
+    written, censored, leaves = inlined(written), inlined(censored), set(integrated)
+    likelihood = [(n, f) for n, f in written if n.in_deviance and (n.observed or n in leaves)] + censored
+    factors = [f if f.variables is None else replace(f, variables=None) for _, f in written]
+    return Problem(graph, space, roles, definitions, latents, factors, likelihood, counters)
+
+
+def _folded(graph: Graph) -> np.ndarray:
+    """A mask of the known cells that stand only as constants."""
+    known = graph.space.known
+    partly_known = (nodes.cells for nodes in graph.stochastic if not known[nodes.cells].all())
+    readers = [*flatten(graph.deterministic), *graph.cuts, *graph.stochastic]
+    return known & ~mark_reads(readers, mask_of(len(known), NOWHERE, *partly_known))
+
+
+def _declare(latent: Latent, definitions: Definitions, space: Space) -> None:
+    definitions.declare(latent.cells, latent.bounds)
+    if not latent.discrete:
+        space.add_companions(latent.cells, latent.bounds)
+    if isinstance(latent.domain, Simplex):
+        space.add_simplexes(latent.cells)
 
 
 def _latents(nodes: Nodes, space: Space) -> list[Latent]:
@@ -230,7 +242,8 @@ def _factors(nodes: Nodes, counter: int, space: Space) -> list[Factor]:
     # A scalar's own support is its `_confinement`, and a continuous vector's is its domain.
     checked = nodes.observed or (law.distribution.discrete and nodes.cells.ndim > 1)
     possible = _all_hold(law.value_conditions(value), size) if checked else ONE
-    found = _spread_sums(Factor(size, law.log_density(value).broadcast(size).flat(), possible), space)
+    density = law.log_density(value).broadcast(size).flat()
+    found = _spread_sums(Factor(size, density, possible, variables=variables_of(nodes)), space)
     return [*found, Factor(size, valid=parameters, counter=counter)] if parameters is not ONE else found
 
 
@@ -247,7 +260,8 @@ def _spread_sums(factor: Factor, space: Space) -> list[Factor]:
             if summands is not None and (total.shape or factor.size == 1):
                 weight = const(parts.pop(core)) * product(multipliers[:k] + multipliers[k + 1 :])
                 each = (Tensor(weight, (factor.size,), space)[:, None] * summands).flat()
-                spread += _spread_sums(Factor(math.prod(summands.shape), each), space)
+                variables = None if factor.variables is None else factor.variables.repeat(summands.shape[1])
+                spread += _spread_sums(Factor(math.prod(summands.shape), each, variables=variables), space)
                 break
     return [replace(factor, log_density=from_terms(parts)), *spread] if spread else [factor]
 
@@ -270,4 +284,5 @@ def _follower_factor(latent: Latent) -> Factor:
 def _interval_factor(nodes: Nodes) -> Factor:
     mass = nodes.law.log_mass(*nodes.censoring)
     valid = _all_hold(nodes.law.parameter_conditions(), nodes.size)
-    return Factor(nodes.size, ZERO if mass is None else mass.broadcast(nodes.size).flat(), valid)
+    density = ZERO if mass is None else mass.broadcast(nodes.size).flat()
+    return Factor(nodes.size, density, valid, variables=variables_of(nodes))

@@ -42,10 +42,6 @@ class Space(Workspace):
         self._simplex = np.zeros(base.size, CELL)  # the first cell of each one
         self._simplex_sizes = np.zeros(base.size, CELL)
 
-    def adopt(self, tensor: Tensor) -> Tensor:
-        """A tensor of the graph, whose helper cells will be laid out here."""
-        return Tensor(tensor.expr, tensor.shape, self)
-
     def drain(self) -> list:
         """The plates made since the last call."""
         plates, self.plates = self.plates, []
