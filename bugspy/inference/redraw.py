@@ -56,8 +56,7 @@ class Redraw(Update):
         statements = [fill(part.cells[fixed], const(part.values[first_value[fixed]]))] if fixed.any() else []
         if fixed.all():
             return statements
-        free = np.flatnonzero(~fixed[tree.order])
-        free = free[np.argsort(tree.depths[tree.order[free]], kind="stable")]  # so that draws can overlap
+        free = tree.from_roots
         draw = call(
             draw_states,
             count=len(free),
@@ -74,11 +73,14 @@ class Redraw(Update):
 def _walk(part: FiniteSum, free: np.ndarray) -> dict[str, np.ndarray]:
     """The steps and choices that `draw_states` reads, for the given steps of the elimination."""
     elimination = part.elimination
-    tree, circuit, node = elimination.triangulation, elimination.circuit, np.maximum(elimination.choices, 0)
+    tree, circuit = elimination.triangulation, elimination.circuit
+    choice_starts, places = gather(elimination.choice_starts, free)  # in the order in which they are read
+    choices = elimination.choices[places]
+    node = np.maximum(choices, 0)
     first, passed = circuit.starts[node], np.maximum(np.diff(circuit.starts)[node] - 1, 0)
     # Where only one state is possible, it is read from the list of all states that follows the terms' own.
-    state = np.where(elimination.choices < 0, len(circuit.terms) + ~elimination.choices, first)
-    most_passed = np.maximum.reduceat(passed, elimination.choice_starts[:-1])
+    state = np.where(choices < 0, len(circuit.terms) + ~choices, first)
+    most_passed = np.maximum.reduceat(passed, choice_starts[:-1])
 
     variables = tree.order[free]
     step_of = np.zeros(len(tree.sizes), int)
@@ -87,8 +89,7 @@ def _walk(part: FiniteSum, free: np.ndarray) -> dict[str, np.ndarray]:
     lengths, members = np.diff(member_starts), tree.separators[places]
     starts = offsets(5 + 2 * lengths)
     steps = np.zeros(starts[-1], np.int32)
-    first_value, first_choice = offsets(tree.sizes)[variables], elimination.choice_starts[free]
-    heads = part.cells[variables], first_value, first_choice, most_passed[free], lengths
+    heads = part.cells[variables], offsets(tree.sizes)[variables], choice_starts[:-1], most_passed, lengths
     steps[starts[:-1, None] + np.arange(5)] = np.column_stack(heads)
     step, place = segments(lengths)
     pairs = np.column_stack([step_of[members], tree.sizes[members]])

@@ -381,3 +381,22 @@ def test_a_product_over_all_earlier_states_is_narrow():
     exact = np.log(np.linalg.matrix_power(step, 20)[0].sum()) + stats.norm.logpdf(m)
     assert density_of(marginal.problem)(memory) == pytest.approx(exact)
     assert not rough_nodes(marginal.problem, marginal.problem.latents)
+
+
+def test_many_chains_in_several_cache_blocks():
+    """Against the 16 paths of each site."""
+    sites, rng = 3000, np.random.default_rng(0)
+    text = f"""for (i in 1:{sites}) {{ z[i, 1] ~ dbern(a)  for (t in 1:4) {{ y[i, t] ~ dnorm(m + z[i, t], 4) }}
+                 for (t in 2:4) {{ z[i, t] ~ dbern(0.9 * z[i, t - 1] + b / 10) }} }}"""
+    problem, marginal = summed(text, {"y": (y := rng.normal(1, 0.7, (sites, 4)))})
+    a, b, m = parameters(problem)
+    paths = np.array(list(itertools.product((0, 1), repeat=4)))
+    chances = np.column_stack([np.full(16, a), 0.9 * paths[:, :-1] + b / 10])
+    logs = (stats.bernoulli.logpmf(paths, chances) + stats.norm.logpdf(y[:, None], m + paths, 0.5)).sum(axis=2)
+    totals = logsumexp(logs, axis=1)
+    assert density_of(marginal.problem)(state(problem)) == pytest.approx(totals.sum() + stats.norm.logpdf(m))
+    draws = np.zeros((200, problem.space.graph_size))
+    draws[:, marginal.cells] = redrawn(marginal, 200)
+    exact = np.exp(logs - totals[:, None]) @ paths
+    assert abs(draws[:, problem.graph.variables["z"].cells].mean(axis=0) - exact).max() < 0.17  # 4.8 sd at most
+    check_gradient(marginal)

@@ -55,17 +55,17 @@ def eliminate(network: Network, triangulation: Triangulation, inputs: int) -> El
     count, choices = np.array([first]), np.empty(choice_starts[-1], np.int32)
     store = starts, terms, count, np.zeros(2 << room.bit_length(), np.int32)
     widest = int(tree.clique_sizes.max(initial=1))
-    scratch = (
-        np.zeros(len(network.sizes), np.int64),
-        np.empty(widest, np.int64),
-        np.empty((widest, 2), np.int64),
-    )
+    scratch = np.zeros(len(network.sizes), np.int64), np.empty(widest, np.int64), np.empty((widest, 2), np.int64)
     tables = scope_starts, scopes, entry_starts, entries
     _sum_buckets(network.sizes, tree.order, offsets(counts), members, tables, store, scratch, choices)
 
-    roots, weights = np.unique(entries[entry_starts[:-1][arities == 0]], return_counts=True)
+    finished = np.flatnonzero(arities == 0)
+    roots, first_table, weights = np.unique(entries[entry_starts[finished]], return_index=True, return_counts=True)
+    # Inputs lie in the order of the variables, so each root ranks by the last variable in its junction tree.
+    last_variable = np.zeros(len(arities), np.int64)
+    np.maximum.at(last_variable, network.tables + tree.root_steps, tree.order)
     whole = Circuit(inputs, starts[: count[0] + 1], terms[: starts[count[0]]], roots, weights)
-    circuit, number = whole.compacted()
+    circuit, number = whole.compacted(ranks=last_variable[finished[first_table]])
     return Elimination(circuit, tree, choice_starts, np.where(choices < 0, choices, number[np.maximum(choices, 0)]))
 
 

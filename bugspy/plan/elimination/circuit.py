@@ -8,7 +8,7 @@ import numpy as np
 from bugspy.algebra.plates import Routine
 from bugspy.jit import jit
 from bugspy.plan.elimination import passes
-from bugspy.plan.elimination.network import FIRST_INPUT, gather
+from bugspy.plan.elimination.network import FIRST_INPUT, cache_blocks, gather
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +46,20 @@ class Circuit:
         passes.run_reverse(self.program, values, np.ones(1 + self.nodes), counts)
         return float(values[0]), counts
 
-    def compacted(self, *, keep_inputs: bool = True) -> tuple["Circuit", np.ndarray]:
+    def compacted(self, *, keep_inputs: bool = True, ranks: np.ndarray | None = None) -> tuple["Circuit", np.ndarray]:
         """The circuit without what no root needs, and each node's new number (0 if it is gone).
 
-        Nodes are sorted by depth and length, so that the processor can overlap them and predict its branches.
+        Within a block of roots, nodes are sorted by depth and length, so that the processor can overlap them and
+        predict its branches. Blocks follow the roots' `ranks`, which should be close where their inputs are.
         """
-        used, depth = np.zeros(self.nodes, bool), np.zeros(self.nodes, np.int64)
-        used[self.roots] = used[: self.first if keep_inputs else FIRST_INPUT] = True
-        _survey(self.starts, self.terms, used, depth)
-        kept = np.flatnonzero(used)
-        kept = kept[np.lexsort([np.diff(self.starts)[kept], depth[kept]])]
+        owner, depth = np.full(self.nodes, len(self.roots)), np.zeros(self.nodes, np.int64)
+        owner[self.roots if ranks is None else self.roots[np.argsort(ranks)]] = np.arange(len(self.roots))
+        _survey(self.starts, self.terms, owner, depth)
+        used = owner < len(self.roots)
+        used[: self.first if keep_inputs else FIRST_INPUT] = True
+        inner = self.first + np.flatnonzero(used[self.first :])
+        inner = inner[np.lexsort([np.diff(self.starts)[inner], depth[inner], cache_blocks(owner[inner])])]
+        kept = np.append(np.flatnonzero(used[: self.first]), inner)
         number = np.zeros(self.nodes, np.int32)
         number[kept] = np.arange(len(kept))
         starts, rows = gather(self.starts, kept)
@@ -107,11 +111,12 @@ class Circuit:
 
 
 @jit
-def _survey(starts: np.ndarray, terms: np.ndarray, used: np.ndarray, depth: np.ndarray) -> None:
-    for node in range(len(used) - 1, -1, -1):
-        if used[node]:
-            for t in range(starts[node], starts[node + 1]):
-                used[terms[t, 0]] = used[terms[t, 1]] = True
-    for node in range(len(used)):
+def _survey(starts: np.ndarray, terms: np.ndarray, owner: np.ndarray, depth: np.ndarray) -> None:
+    """Give each node the first root that needs it, and its height above the inputs."""
+    for node in range(len(owner) - 1, -1, -1):
+        for t in range(starts[node], starts[node + 1]):
+            for k in range(2):
+                owner[terms[t, k]] = min(owner[terms[t, k]], owner[node])
+    for node in range(len(owner)):
         for t in range(starts[node], starts[node + 1]):
             depth[node] = max(depth[node], depth[terms[t, 0]] + 1, depth[terms[t, 1]] + 1)

@@ -12,18 +12,25 @@ import numpy as np
 from bugspy.algebra.expr import NOWHERE, PRIMITIVES, Expr, picked_cells, walk
 from bugspy.algebra.plates import Apply, Assign
 from bugspy.algebra.tensor import Workspace
+from bugspy.jit import jit
 
 
 def mix(*parts: Any) -> np.ndarray:
     """A code for a sequence of integers or arrays of them, element by element."""
     code: Any = np.uint64(0x9E3779B97F4A7C15)
-    with np.errstate(over="ignore"):
-        for part in parts:
-            code = (code ^ np.asarray(part).astype(np.uint64, copy=False)) * np.uint64(0xBF58476D1CE4E5B9)
-            code ^= code >> np.uint64(32)
-            code *= np.uint64(0x94D049BB133111EB)  # after one round, two changes of sign could cancel
-            code ^= code >> np.uint64(29)
+    for part in parts:
+        code = np.asarray(code ^ np.asarray(part).astype(np.uint64, copy=False), order="C")
+        _scramble(code.reshape(-1))
     return np.asarray(code)
+
+
+@jit
+def _scramble(codes: np.ndarray) -> None:
+    for i in range(len(codes)):
+        code = codes[i] * np.uint64(0xBF58476D1CE4E5B9)
+        code ^= code >> np.uint64(32)
+        code *= np.uint64(0x94D049BB133111EB)  # after one round, two changes of sign could cancel
+        codes[i] = code ^ code >> np.uint64(29)
 
 
 def row_codes(codes: np.ndarray) -> np.ndarray:

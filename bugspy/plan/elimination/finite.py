@@ -120,7 +120,8 @@ def _heaviest(costs: np.ndarray, budget: float) -> np.ndarray:
 def _check_neighbours(scopes: Scopes) -> None:
     """Refuse variables that share factors with many discrete nodes which are not summed out."""
     problem, size = scopes.problem, scopes.problem.space.size
-    others = np.setdiff1d(cells_of(x for x in problem.latents if x.discrete), scopes.variables.cells)
+    discrete = cells_of(x for x in problem.latents if x.discrete)
+    others = discrete[~mask_of(size, scopes.variables.cells)[discrete]]
     most = min(_FEW_NEIGHBOURS, len(scopes.variables) // 4)
     if len(others) <= most:
         return

@@ -13,6 +13,7 @@ from bugspy.jit import jit
 
 # An entry of a table is one of these constants, or `FIRST_INPUT` plus the number of an input.
 IMPOSSIBLE, CERTAIN, FIRST_INPUT = 0, 1, 2
+_BLOCK = 4096
 
 
 def offsets(lengths: np.ndarray) -> np.ndarray:
@@ -25,6 +26,11 @@ def gather(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarr
     lengths = starts[chosen + 1] - starts[chosen]
     segment, place = segments(lengths)
     return offsets(lengths), starts[chosen][segment] + place
+
+
+def cache_blocks(component: np.ndarray) -> np.ndarray:
+    """For each item, the number of a run of whole components whose items fit the processor's cache together."""
+    return offsets(np.bincount(component))[component] // _BLOCK
 
 
 @dataclass(frozen=True, eq=False)

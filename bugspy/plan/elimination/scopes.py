@@ -103,15 +103,16 @@ class Scopes:
         edges = flow.children.indptr.astype(CELL), flow.children.indices.astype(CELL)
         waiting = np.bincount(edges[1], minlength=flow.vertices).astype(CELL)
         _unite(*edges, waiting, np.flatnonzero(waiting == 0), 1 + len(variables), self._row, members, counts)
-        self._wide = counts > _WIDEST
         # Rows are ascending, and padded with a variable that has one state.
         self._members = np.sort(members[:, : max(counts.max(), 1)])
         self._sizes = np.append(variables.sizes, 1)
+        self._entries = np.where(counts > _WIDEST, np.inf, 1.0)
+        for column in self._members.T:
+            self._entries *= self._sizes[column]
 
     def entries(self, vertices: np.ndarray) -> np.ndarray:
         """The number of joint states of each scope."""
-        rows = self._row[vertices]
-        return np.where(self._wide[rows], np.inf, self._sizes[self._members[rows]].prod(axis=1, dtype=float))
+        return self._entries[self._row[vertices]]
 
     def of(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The starts and the members of the scopes, packed together."""

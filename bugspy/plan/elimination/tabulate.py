@@ -15,6 +15,7 @@ from bugspy.plan.elimination.network import CERTAIN, FIRST_INPUT, IMPOSSIBLE, Ne
 from bugspy.plan.elimination.scopes import Scopes
 from bugspy.plan.factor import ONE, ZERO, Factor
 from bugspy.plan.inline import Definitions
+from bugspy.plan.slicing import mask_of
 
 _FEW_STATES, _LONG = 4, 24  # a plate is split by state if the pieces are this few, or on average this long
 SHORT_SUM, _LONG_SUM = 6, 32  # terms that are written out in a formula: always, and in a long plate
@@ -34,10 +35,7 @@ class Tables:
         self._expanded = scopes.expanded_factors()
         factors = [factor for factor, _ in self._expanded]
         self._starts = offsets(np.array([factor.size for factor in factors], int))
-        prints = Fingerprints(definitions.space, definitions.needed(factors))
-        partial = [prints.of(factor.guarded, factor.size) for factor in factors]
-        value = np.concatenate([[], *(p.value for p in partial)])
-        self._codes = np.concatenate([np.zeros(0, np.uint64), *(p.code for p in partial)])
+        value, self._codes = _fingerprints(definitions, factors)
         # Until the tables are multiplied, an entry's input is its instance among the expanded factors.
         entries = np.where(value == -np.inf, IMPOSSIBLE, FIRST_INPUT + np.arange(len(value))).astype(np.int32)
         entry_starts = offsets(scopes.entries(scopes.tables).astype(int))
@@ -65,9 +63,10 @@ class Tables:
         counted = ~impossible[row] & ~neutral[instance]
         row, instance = row[counted], instance[counted]
 
-        _, first, potential = np.unique(self._codes[instance], return_index=True, return_inverse=True)
+        same_code = classes_of(self._codes[instance])
+        first = same_code.first()
         self._instances = np.sort(instance[first])  # one for each potential
-        potential = np.searchsorted(self._instances, instance[first])[potential]
+        potential = classes_of(instance[first]).label[same_code.label]
         shape = len(joint.entries), len(first)
         sums = scipy.sparse.csr_array((np.ones(len(row)), (row, potential)), shape=shape)
         sum_codes = np.zeros(len(joint.entries), np.uint64)
@@ -105,7 +104,8 @@ class Tables:
         instances, weights = [np.zeros(0, int)], [np.zeros(0, int)]
         fixed = np.sort(self._fixed)
         for own in np.split(fixed, np.searchsorted(fixed, self._starts[1:-1])):
-            _, first, counts = np.unique(self._codes[own], return_index=True, return_counts=True)
+            same_code = classes_of(self._codes[own])
+            first, counts = same_code.first(), np.bincount(same_code.label)
             merged = len(first) <= _WORTH_MERGING * len(own)
             instances.append(own[np.sort(first)] if merged else own)
             weights.append(counts[np.argsort(first)] if merged else np.ones(len(own), int))
@@ -117,7 +117,7 @@ class Tables:
 
     def warnings(self) -> list[Factor]:
         """Factors that only count the invalid parameters of states, to which the tables give no weight."""
-        used = self._instances[np.unique(self.sums.indices)]
+        used = self._instances[mask_of(len(self._instances), self.sums.indices)]
         checks = [factor for factor, _ in self._groups(used) if factor.counter is not None]
         inlined = (part for factor in checks for part in self.definitions.inline(factor))
         return [replace(factor, log_density=ZERO, advisory=True) for factor in inlined if factor.valid is not ONE]
@@ -153,6 +153,14 @@ class Tables:
             return load(self.input_cells(distinct)[place])
         columns = zip(sums.data.reshape(len(inputs), -1).T, sums.indices.reshape(len(inputs), -1).T, strict=True)
         return sum((const(weight) * self.potentials.formula(which) for weight, which in columns), ZERO)
+
+
+def _fingerprints(definitions: Definitions, factors: list[Factor]) -> tuple[np.ndarray, np.ndarray]:
+    """The partial value and the code of each instance."""
+    prints = Fingerprints(definitions.space, definitions.needed(factors))
+    partial = [prints.of(factor.guarded, factor.size) for factor in factors]
+    codes = np.concatenate([np.zeros(0, np.uint64), *(p.code for p in partial)])
+    return np.concatenate([[], *(p.value for p in partial)]), codes
 
 
 class Potentials:

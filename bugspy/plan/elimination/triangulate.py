@@ -2,11 +2,12 @@
 
 import heapq
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bugspy.jit import jit
-from bugspy.plan.elimination.network import Network
+from bugspy.plan.elimination.network import Network, cache_blocks
 
 _BIT = 1024  # log sizes are whole numbers in this unit, so that ties stay ties as neighbours come and go
 
@@ -27,7 +28,7 @@ class Triangulation:
     @property
     def left(self) -> np.ndarray:
         """The variables that were not reached, because their cliques would be too large."""
-        return np.setdiff1d(np.arange(len(self.sizes)), self.order, assume_unique=True)
+        return np.flatnonzero(np.bincount(self.order, minlength=len(self.sizes)) == 0)
 
     @property
     def message_sizes(self) -> np.ndarray:
@@ -41,12 +42,26 @@ class Triangulation:
     def clique_sizes(self) -> np.ndarray:
         return self.message_sizes * self.sizes[self.order]
 
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Two rows: for each step, its depth in its junction tree, and the step of that tree's root."""
+        places = np.zeros((2, len(self.sizes)), np.int64)
+        _descend(self.order, self.separator_starts, self.separators, *places)
+        return places[:, self.order]
+
     @property
-    def depths(self) -> np.ndarray:
-        """How far each variable is below the root of its junction tree."""
-        depths = np.zeros(len(self.sizes), np.int64)
-        _descend(self.order, self.separator_starts, self.separators, depths)
-        return depths
+    def root_steps(self) -> np.ndarray:
+        return self._places[1]
+
+    @property
+    def from_roots(self) -> np.ndarray:
+        """The steps of the variables with several states, each after those of its separator.
+
+        A block of junction trees goes level by level, so that the processor can overlap their draws.
+        """
+        free = np.flatnonzero(self.sizes[self.order] > 1)
+        depths, roots = self._places[:, free]
+        return free[np.lexsort([depths, cache_blocks(roots)])]
 
     def clique(self, step: int) -> np.ndarray:
         separator = self.separators[self.separator_starts[step] : self.separator_starts[step + 1]]
@@ -93,11 +108,7 @@ def _greedy(weights: np.ndarray, scope_starts: np.ndarray, scopes: np.ndarray, m
         _connect(scopes[scope_starts[table] : scope_starts[table + 1]], weights, graph)
     heap = [burden[v] << 32 | count - v for v in range(count)]
     heapq.heapify(heap)
-    order, starts, clique = (
-        np.zeros(count, np.int64),
-        np.zeros(count + 1, np.int64),
-        np.zeros(count, np.int64),
-    )
+    order, starts, clique = np.zeros(count, np.int64), np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
     separators, steps = [0], 0
     while heap:
         key = heapq.heappop(heap)
@@ -121,7 +132,10 @@ def _greedy(weights: np.ndarray, scope_starts: np.ndarray, scopes: np.ndarray, m
 
 
 @jit
-def _descend(order: np.ndarray, starts: np.ndarray, separators: np.ndarray, depths: np.ndarray) -> None:
+def _descend(
+    order: np.ndarray, starts: np.ndarray, separators: np.ndarray, depths: np.ndarray, roots: np.ndarray
+) -> None:
     for step in range(len(order) - 1, -1, -1):
+        roots[order[step]] = roots[separators[starts[step]]] if starts[step] < starts[step + 1] else step
         for k in range(starts[step], starts[step + 1]):
             depths[order[step]] = max(depths[order[step]], depths[separators[k]] + 1)
