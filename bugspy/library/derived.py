@@ -17,20 +17,7 @@ from bugspy.library.table import DISTRIBUTION_READINGS, add
 
 GROUP = "Derived"
 WITH_TAILS = (
-    *(
-        "beta",
-        "betabin",
-        "bin",
-        "chisqr",
-        "dexp",
-        "exp",
-        "f",
-        "gamma",
-        "gen.gamma",
-        "hyper",
-        "lnorm",
-        "logis",
-    ),
+    *("beta", "betabin", "bin", "chisqr", "dexp", "exp", "f", "gamma", "gen.gamma", "hyper", "lnorm", "logis"),
     *("nchisqr", "negbin", "norm", "nt", "par", "pois", "scaled.gamma", "t", "weib"),
 )
 

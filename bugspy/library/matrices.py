@@ -61,20 +61,41 @@ def _dot(a: Any, i: int, b: Any, j: int, count: int) -> float:
 
 
 @subroutine
+def _four_dots(a: Any, i: int, j: int, n: int, count: int) -> tuple[float, float, float, float]:
+    """The products of the run at `i` with the run at `j` and those in the next three rows.
+
+    They share their loads and do not wait for one another, so they cost little more than one.
+    """
+    first = second = third = fourth = 0.0
+    for step in range(count):
+        shared, at = a[np.uint64(i + step)], j + step
+        first, second = first + shared * a[np.uint64(at)], second + shared * a[np.uint64(at + n)]
+        third, fourth = third + shared * a[np.uint64(at + 2 * n)], fourth + shared * a[np.uint64(at + 3 * n)]
+    return first, second, third, fourth
+
+
+@subroutine
+def _element(x: Any, i: int, j: int, n: int) -> float:
+    """The mean of an element and its mirror image, or NaN if they disagree."""
+    below, above = x[i * n + j], x[j * n + i]
+    agree = (below - above) ** 2 <= _ASYMMETRY**2 * x[i * n + i] * x[j * n + j]
+    return 0.5 * (below + above) if agree else math.nan
+
+
+@subroutine
 def _factorise(x: Any, factor: Any, n: int) -> bool:
-    """Put the Cholesky factor in the lower triangle. Returns whether there is one."""
-    for i in range(n):
-        for j in range(i + 1):
-            below, above = x[i * n + j], x[j * n + i]
-            if not (below - above) ** 2 <= _ASYMMETRY**2 * x[i * n + i] * x[j * n + j]:
-                return False
-            rest = 0.5 * (below + above) - _dot(factor, i * n, factor, j * n, j)
-            if j < i:
-                factor[i * n + j] = rest / factor[j * n + j]
-            elif rest > 0:
-                factor[i * n + i] = math.sqrt(rest)
-            else:
-                return False
+    """Put the Cholesky factor in the lower triangle, column by column. Returns whether there is one."""
+    for j in range(n):
+        rest = x[j * n + j] - _dot(factor, j * n, factor, j * n, j)
+        if not 0 < rest < math.inf:
+            return False
+        factor[j * n + j] = pivot = math.sqrt(rest)
+        i = j + 1
+        while i + 4 <= n:
+            for known in _four_dots(factor, j * n, i * n, n, j):
+                factor[i * n + j], i = (_element(x, i, j, n) - known) / pivot, i + 1
+        for row in range(i, n):
+            factor[row * n + j] = (_element(x, row, j, n) - _dot(factor, j * n, factor, row * n, j)) / pivot
     return True
 
 
@@ -86,14 +107,24 @@ def _invert(x: Any, y: Any, n: int) -> None:
             y[i] = math.nan
         return
     # The transposed inverse of the factor goes in the upper triangle, so that every sum runs along rows.
+    # Each row of the factor is cleared once it is used, so that sums over several rows can start together.
     for i in range(n):
-        y[i * n + i] = 1 / y[i * n + i]
-    for j in range(n):
-        for i in range(j + 1, n):
-            y[j * n + i] = -_dot(y, i * n + j, y, j * n + j, i - j) * y[i * n + i]
+        y[i * n + i] = scale = 1 / y[i * n + i]
+        j = 0
+        while j + 4 <= i:
+            for known in _four_dots(y, i * n + j, j * n + j, n, i - j):
+                y[j * n + i], j = -known * scale, j + 1
+        for row in range(j, i):
+            y[row * n + i] = -_dot(y, i * n + row, y, row * n + row, i - row) * scale
+        for column in range(i):
+            y[i * n + column] = 0.0
     for i in range(n):
-        for j in range(i + 1):
-            y[i * n + j] = _dot(y, i * n + i, y, j * n + i, n - i)
+        j = 0
+        while j + 4 <= i:
+            for product in _four_dots(y, i * n + i, j * n + i, n, n - i):
+                y[i * n + j], j = product, j + 1
+        for row in range(j, i + 1):
+            y[i * n + row] = _dot(y, i * n + i, y, row * n + i, n - i)
     for i in range(n):
         for j in range(i):
             y[j * n + i] = y[i * n + j]

@@ -37,10 +37,7 @@ def _reverse(x: Floats, y: Floats, dy: Floats, dx: Floats, m: int, k: int) -> No
 
 def _routine(rows: int, inner: int, columns: int) -> Routine:
     def multiply(x: np.ndarray) -> np.ndarray:
-        a, b = (
-            x[:, : rows * inner].reshape(-1, rows, inner),
-            x[:, rows * inner : -1].reshape(-1, inner, columns),
-        )
+        a, b = x[:, : rows * inner].reshape(-1, rows, inner), x[:, rows * inner : -1].reshape(-1, inner, columns)
         return (a @ b).reshape(len(x), -1)
 
     return Routine("matrix product", multiply, _forward, _reverse, cost=lambda m: m + rows * inner * columns)

@@ -175,7 +175,8 @@ MATRIX_ROUTINES = [matrices.CHOLESKY, matrices.LOGDET, matrices.INVERSE, spectra
 @pytest.mark.parametrize(
     "matrix",
     [
-        *map(definite, (1, 2, 3, 40)),
+        *map(definite, (1, 2, 3, 5, 6, 11, 40)),
+        np.eye(6) + 0.5 * np.eye(6, k=-3),
         [[2, 1], [0.5, 3]],
         [[1, 2], [2, 1]],
         [[-1, 0], [0, -1]],
