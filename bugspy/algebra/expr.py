@@ -313,6 +313,18 @@ def substitute(roots: Iterable[Expr], replacements: dict[Expr, Expr]) -> list[Ex
     return [done[root] for root in roots]
 
 
+def replace_outermost(roots: list[Expr], rule: Callable[[Expr], Expr | None]) -> list[Expr]:
+    """Put `rule(node)` for a node unless it is None, asking users first and never below a replaced node."""
+    reached, replacements = set(roots), {}
+    for node in reversed(walk(roots)):
+        if node in reached:
+            if (found := rule(node)) is None:
+                reached.update(node.args)
+            else:
+                replacements[node] = found
+    return substitute(roots, replacements)
+
+
 def map_columns(roots: Iterable[Expr], change: Callable[[np.ndarray], np.ndarray]) -> list[Expr]:
     """Rearrange the instances, by applying `change` to each column that is not a scalar."""
     roots = list(roots)

@@ -1,7 +1,7 @@
 """Which cells depend on which, element by element, and an order in which plates can run."""
 
 import graphlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -81,8 +81,8 @@ class Flow:
         graph = self.parents if upstream else self.children
         label = np.zeros(self.vertices, CELL)
         label[cells] = labels
-        stack = np.empty(2 * self.vertices, CELL)
-        _spread(graph.indptr.astype(CELL, copy=False), graph.indices.astype(CELL, copy=False), label, stack)
+        # A vertex is pushed when it gets a label, and again if that becomes SEVERAL.
+        _spread(*adjacency(graph), label, *_stack_of(np.flatnonzero(label), 2 * self.vertices))
         return label[: self.size]
 
     def downstream(self, cells: np.ndarray) -> np.ndarray:
@@ -93,12 +93,17 @@ class Flow:
         """A mask of `cells` and all that they depend on."""
         return self.spread(cells, upstream=True) != NONE
 
+    def on_cycles(self) -> np.ndarray:
+        """A mask of the cells that depend on themselves."""
+        _, component = connected_components(self.children, connection="strong")
+        return ((np.bincount(component) > 1)[component] | self.children.diagonal())[: self.size]
+
     def levels(self) -> np.ndarray:
         """For each cell, the length of the longest path to it. Raises `Cycle`."""
         graph = self.children
         waiting = np.bincount(graph.indices, minlength=self.vertices).astype(CELL)
-        level, stack = np.zeros(self.vertices, CELL), np.empty(self.vertices, CELL)
-        _levels(graph.indptr.astype(CELL), graph.indices.astype(CELL), waiting, level, stack)
+        level = np.zeros(self.vertices, CELL)
+        _levels(*adjacency(graph), waiting, level, *_stack_of(np.flatnonzero(waiting == 0), self.vertices))
         if waiting.any():
             path: dict[int, int] = {}
             vertex = int(np.flatnonzero(waiting)[0])
@@ -110,13 +115,19 @@ class Flow:
         return level[: self.size]
 
 
+def adjacency(graph: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Where each row of a sparse matrix starts, and its columns, in the one type that compiled code takes."""
+    return graph.indptr.astype(CELL, copy=False), graph.indices.astype(CELL, copy=False)
+
+
+def _stack_of(vertices: np.ndarray, room: int) -> tuple[np.ndarray, int]:
+    stack = np.empty(room, CELL)
+    stack[: len(vertices)] = vertices
+    return stack, len(vertices)
+
+
 @jit
-def _spread(first: np.ndarray, neighbours: np.ndarray, label: np.ndarray, stack: np.ndarray) -> None:
-    top = 0
-    for vertex in range(len(label)):
-        if label[vertex] != NONE:
-            stack[top] = vertex
-            top += 1
+def _spread(first: np.ndarray, neighbours: np.ndarray, label: np.ndarray, stack: np.ndarray, top: int) -> None:
     while top:
         top -= 1
         vertex = stack[top]
@@ -129,13 +140,10 @@ def _spread(first: np.ndarray, neighbours: np.ndarray, label: np.ndarray, stack:
 
 
 @jit
-def _levels(first: np.ndarray, children: np.ndarray, waiting: np.ndarray, level: np.ndarray, stack: np.ndarray) -> None:
+def _levels(
+    first: np.ndarray, children: np.ndarray, waiting: np.ndarray, level: np.ndarray, stack: np.ndarray, top: int
+) -> None:
     """Kahn's algorithm. Vertices on or below a cycle are left waiting."""
-    top = 0
-    for vertex in range(len(level)):
-        if waiting[vertex] == 0:
-            stack[top] = vertex
-            top += 1
     while top:
         top -= 1
         vertex = stack[top]
@@ -178,17 +186,24 @@ def stages(plates: Sequence[Plate], size: int) -> list[tuple[list[Any], bool]]:
             needed.update(number - 1 for number in values_among(owner[cells]) if number)
     if all(max(needed, default=-1) < number for number, needed in enumerate(needs)):
         return [([plate], False) for plate in plates]
-    edges = np.array([(a, b) for a, needed in enumerate(needs) for b in needed]).T
-    matrix = scipy.sparse.csr_array((np.ones(edges.shape[1]), tuple(edges)), shape=(len(plates),) * 2)
+    return [([plates[number] for number in group], recurrent) for group, recurrent in components(needs)]
+
+
+def components(needs: Sequence[Collection[int]], *, as_listed: bool = False) -> list[tuple[list[int], bool]]:
+    """Groups of items that need one another, each after those that it needs, and whether it needs itself.
+
+    With `as_listed`, groups that need no other come in the order of their first items.
+    """
+    if not needs:
+        return []
+    edges = np.array([(a, b) for a, needed in enumerate(needs) for b in needed], int).reshape(-1, 2)
+    matrix = scipy.sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(needs),) * 2)
     _, component = connected_components(matrix, connection="strong")
-    members = classes_of(component).members()
-    sorter = graphlib.TopologicalSorter(
-        {c: sorted({component[b] for a in group for b in needs[a]} - {c}) for c, group in enumerate(members)}
-    )
-    return [
-        ([plates[number] for number in group], len(group) > 1 or group[0] in needs[group[0]])
-        for group in (members[c] for c in sorter.static_order())
-    ]
+    members = [group.tolist() for group in classes_of(component).members()]
+    order = dict.fromkeys(component.tolist()) if as_listed else range(len(members))
+    before = {c: {int(component[b]) for a in members[c] for b in needs[a]} for c in order}
+    sorter = graphlib.TopologicalSorter({c: sorted(others - {c}) for c, others in before.items()})
+    return [(members[c], c in before[c]) for c in sorter.static_order()]
 
 
 def _interleave(plates: list[Plate], size: int) -> list[Any]:

@@ -86,6 +86,11 @@ def _extreme(choose: Function) -> Function:
     return lambda a, b: Interval(choose(a.lo, b.lo), choose(a.hi, b.hi), a.integer and b.integer)
 
 
+def _probability(x: Interval) -> Interval:
+    """The bounds of a distribution function, which reaches 0 or 1 only at infinity."""
+    return UNIT if x.finite else Interval(0, 1) if x[:2] != ANYTHING[:2] else ANYTHING
+
+
 primitive("add", np.add, bounds=interval.add, partials=lambda _, a, b: (1.0, 1.0))
 primitive("mul", _multiply, bounds=interval.mul, partials=lambda _, a, b: (b, a))
 primitive(
@@ -146,7 +151,7 @@ log1p = primitive(
 ilogit: Function = primitive(
     "ilogit",
     _scipy("expit"),
-    bounds=lambda x: UNIT if x.finite else Interval(0, 1) if x[:2] != ANYTHING[:2] else ANYTHING,
+    bounds=_probability,
     partials=lambda y, x: (y * ilogit(-x),),
     cost=34,
 )
@@ -167,7 +172,7 @@ logaddexp = primitive(  # log(exp(a) + exp(b)); minus infinity if both are
 phi = primitive(  # the standard normal distribution function
     "phi",
     _scipy("ndtr"),
-    bounds=lambda x: UNIT if x.finite else Interval(0, 1) if x[:2] != ANYTHING[:2] else ANYTHING,
+    bounds=_probability,
     partials=lambda _, x: (exp(-0.5 * x**2 - LOG_SQRT_2PI),),
     cost=70,
     special="ndtr",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from bugspy.algebra.distinct import along_rows
+from bugspy.algebra.distinct import along_rows, values_among
 from bugspy.algebra.expr import CELL, NOWHERE, Expr, accesses, evaluate, load, map_columns, picked_cells, take
 from bugspy.algebra.interval import ANYTHING, Interval
 from bugspy.jit import Kernel
@@ -17,6 +17,10 @@ class Read(NamedTuple):
 
     cells: np.ndarray  # (rows, candidates)
     row: np.ndarray | None  # None: instance `i` has row `i`
+
+    def used(self) -> np.ndarray:
+        """The rows of `cells` that some instance reads."""
+        return self.cells if self.row is None else self.cells[values_among(self.row)]
 
     def any(self, marked: np.ndarray) -> np.ndarray:
         """For each instance, whether it reads a marked cell."""

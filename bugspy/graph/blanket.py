@@ -108,7 +108,7 @@ class Dependencies:
 
     def parents(self, marked: np.ndarray) -> np.ndarray:
         parts = (reference.take(marked[reference.cells].any(axis=1)) for reference in self._drawn)
-        read = self.mask(*(cells if row is None else cells[np.unique(row)] for cells, row in (p.read for p in parts)))
+        read = self.mask(*(part.read.used() for part in parts))
         return self._flow.upstream(np.flatnonzero(read | (marked & ~self._stochastic))) & self._stochastic
 
     def children(self, marked: np.ndarray, *, across_cuts: bool = True) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From a parsed model and its data to the checked graph."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,18 +47,17 @@ def build(
     of a data block. Only a graph `for_sampling` must have data below each flat prior.
     """
     inputs = frozenset(inputs)
-    for name in sorted(inputs - dataset.arrays.keys()):
-        raise BugsError(f"The data have no variable {name}.", remedy=did_you_mean(name, dataset.arrays))
+    if absent := sorted(inputs - dataset.arrays.keys()):
+        raise BugsError(f"The data have no variable {absent[0]}.", remedy=did_you_mean(absent[0], dataset.arrays))
     for node in tree.walk(*program.declarations, *program.data, *program.model):
         if len(getattr(node, "subscripts", getattr(node, "sizes", ()))) > MAX_SUBSCRIPTS:
             raise BugsError(f"An array may have at most {MAX_SUBSCRIPTS} subscripts.", node.span)
     chosen, reason = choose_dialect(program, dialect, dataset.dialect_hint)
-    marks: list[Mark] = []
-    job = _Job(program, dataset, inputs, seed, dialect is not None, marks, for_sampling)
+    job = _Job(program, dataset, inputs, seed=seed, explicit=dialect is not None, for_sampling=for_sampling)
     outcome = job.attempt(chosen)
-    if marks and dialect is None and chosen != "winbugs":
+    if job.marks and dialect is None and chosen != "winbugs":
         # Some of what only WinBUGS accepts shows only in the graph.
-        chosen, reason = choose_dialect(program, None, dataset.dialect_hint, list(marks))
+        chosen, reason = choose_dialect(program, None, dataset.dialect_hint, list(job.marks))
         if chosen == "jags":
             chosen, reason = None, "the model mixes JAGS and WinBUGS features"
         outcome = job.attempt(chosen)
@@ -73,9 +72,9 @@ class _Job:
     dataset: Dataset
     inputs: frozenset[str]
     seed: int
-    explicit: bool
-    marks: list[Mark]  # filled as they are found
+    explicit: bool  # the user asked for the dialect
     for_sampling: bool
+    marks: list[Mark] = field(default_factory=list)  # signs of WinBUGS, as they are found
 
     def attempt(self, dialect: str | None) -> Graph | BugsError:
         """Under an open dialect, ambiguous text is read both ways, and only one may make sense."""
@@ -131,13 +130,7 @@ class _Job:
         if cyclic.any():
             stochastic, conditionals = as_joint(stochastic, space)
             warnings += _cycle_warnings(ev, stochastic)
-        if conditionals:
-            names = join(dict.fromkeys(nodes.origin.name for nodes in conditionals))
-            reading_of_cycle = f"The cycle through {names} is read as full conditional priors, as in WinBUGS."
-            if self.explicit or self.dataset.dialect_hint == "winbugs":
-                notes.append(reading_of_cycle)
-            else:
-                ev.warn(reading_of_cycle, conditionals[0].origin.span, "Check that the cycle is meant.")
+            notes += self._describe_conditionals(ev, conditionals)
         for nodes, from_prior in ev.replicates:
             stochastic += redraw_parents(nodes, stochastic, ev) if from_prior else [nodes]
         stochastic = censoring.absorb_intervals(stochastic, space)
@@ -175,7 +168,9 @@ class _Job:
         definitions: Definitions = {}
         for relation, loops in tree.relations(block):
             definitions.setdefault(relation.target.name, []).append((relation, loops))
-        ev = Evaluator(Workspace(), {}, definitions, dialect, self.explicit, reading, data_names=frozenset(arrays))
+        ev = Evaluator(
+            Workspace(), {}, definitions, dialect, explicit=self.explicit, reading=reading, data_names=frozenset(arrays)
+        )
         used = free_names(*block)
         needed = used | free_names(*program.declarations) | self.inputs
         for name, values in arrays.items():
@@ -202,6 +197,17 @@ class _Job:
             return cyclic
         self.marks.append(Mark("winbugs", "a cycle through ~", problem.span))
         return cyclic
+
+    def _describe_conditionals(self, ev: Evaluator, conditionals: list[Nodes]) -> list[str]:
+        """A note, or a warning unless WinBUGS is surely meant."""
+        if not conditionals:
+            return []
+        names = join(dict.fromkeys(nodes.origin.name for nodes in conditionals))
+        reading = f"The cycle through {names} is read as full conditional priors, as in WinBUGS."
+        if self.explicit or self.dataset.dialect_hint == "winbugs":
+            return [reading]
+        ev.warn(reading, conditionals[0].origin.span, "Check that the cycle is meant.")
+        return []
 
     def _describe_bounds(self, stochastic: list[Nodes]) -> list[str]:
         notes = []

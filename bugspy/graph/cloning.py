@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL, Expr, load, pick, rewrite
+from bugspy.algebra.expr import CELL, NO_CELLS, Expr, load, redirect, rewrite
 from bugspy.algebra.flow import Flow
 from bugspy.algebra.plates import Apply, Assign
 from bugspy.algebra.tensor import Workspace
@@ -15,8 +15,7 @@ from bugspy.library import Law
 
 
 def cells_read(nodes: Nodes) -> np.ndarray:
-    parts = ((cells if row is None else cells[np.unique(row)]).ravel() for cells, row in nodes.reads())
-    return np.concatenate([np.zeros(0, CELL), *parts])
+    return np.concatenate([NO_CELLS, *(read.used().ravel() for read in nodes.reads())])
 
 
 def substituted(nodes: Nodes, old: np.ndarray, new: np.ndarray, space: Workspace) -> Law:
@@ -31,9 +30,7 @@ def substituted(nodes: Nodes, old: np.ndarray, new: np.ndarray, space: Workspace
         moved[plate.writes()] = space.allocate(plate.writes().size).reshape(plate.writes().shape)
 
     def move(node: Expr) -> Expr | None:
-        if node.op == "pick":
-            return pick(moved[node.data], node.args[0], node.args[1], node.bounds)
-        return load(moved[node.data], node.bounds) if node.op == "load" else None
+        return redirect(node, moved[node.data], node.bounds) if node.op in ("load", "pick") else None
 
     copies: list[Any] = []
     for plate in plates:

@@ -1,15 +1,11 @@
-"""Finding cycles, among variables and among cells, and telling them in the user's terms."""
+"""Finding cycles among cells, and telling them in the user's terms."""
 
-import graphlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
-from bugspy.algebra.distinct import classes_of
-from bugspy.algebra.expr import CELL
+from bugspy.algebra.expr import NO_CELLS
 from bugspy.algebra.flow import Cycle, Flow, stages
 from bugspy.algebra.plates import Read
 from bugspy.errors import BugsError, Problem
@@ -17,23 +13,6 @@ from bugspy.graph import faults
 from bugspy.graph.expressions import Evaluator
 
 MOST_LINKS = 20_000_000
-
-
-def components(needs: dict[str, set[str]]) -> Iterator[tuple[list[str], bool]]:
-    """Groups of names that need one another, in dependency order, and whether each needs itself."""
-    names = list(needs)
-    number = {name: k for k, name in enumerate(names)}
-    edges = np.array([(number[a], number[b]) for a in names for b in needs[a] if b in number], int).reshape(-1, 2)
-    if not names:
-        return
-    matrix = scipy.sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(names),) * 2)
-    component = connected_components(matrix, connection="strong")[1]
-    before: dict[int, set[int]] = {int(c): set() for c in component}
-    for a, b in component[edges].tolist():
-        before[a].add(b)
-    members = classes_of(component).members()
-    for c in graphlib.TopologicalSorter({c: sorted(others - {c}) for c, others in before.items()}).static_order():
-        yield [names[k] for k in members[c]], c in before[c]
 
 
 def describe_cycle(ev: Evaluator, cells: np.ndarray, *, stochastic: bool = False) -> Problem:
@@ -61,14 +40,13 @@ def find_cycles(plates: list[Any], size: int) -> tuple[np.ndarray, np.ndarray | 
     try:
         flow.levels()
     except Cycle as cycle:
-        component = connected_components(flow.children, connection="strong")[1]
-        return ((np.bincount(component)[component] > 1) | flow.children.diagonal())[:size], cycle.cells
+        return flow.on_cycles(), cycle.cells
     return cyclic, None
 
 
 def ancestors(reads: list[tuple[np.ndarray, Read]], flow: Flow) -> Any:
     """A sparse matrix whose row for each instance's first cell marks all that it depends on."""
-    rows, columns = [np.zeros(0, CELL)], [np.zeros(0, CELL)]
+    rows, columns = [NO_CELLS], [NO_CELLS]
     for written, (cells, row) in reads:
         check_links(len(written) * cells.shape[1])
         rows.append(np.repeat(written[:, 0], cells.shape[1]))

@@ -14,49 +14,9 @@ from bugspy.graph import calls, faults, subscripts
 from bugspy.graph.graph import Nodes, RandomSubscript
 from bugspy.graph.names import Variable
 from bugspy.graph.scope import NotYet, Scope, Skipped, free_names
-from bugspy.library import DISTRIBUTIONS
 from bugspy.syntax import show, tree
 
 Definitions = dict[str, list[tuple[tree.Relation, tuple[tree.Loop, ...]]]]
-
-_ALWAYS_WHOLE = frozenset(
-    [
-        "round",
-        "trunc",
-        "step",
-        "equals",
-        "rank",
-        "order",
-        "dinterval",
-        "length",
-        "dim",
-        "post.p.value",
-        "prior.p.value",
-        "p.valueM",
-    ]
-)
-_KEEPS_WHOLE = frozenset(
-    [
-        "abs",
-        "min",
-        "max",
-        "sum",
-        "prod",
-        "inprod",
-        "inprod2",
-        "pow",
-        "cut",
-        "sort",
-        "ranked",
-        "c",
-        "rep",
-        "t",
-        "dsum",
-        "dround",
-        "ifelse",
-        "replicate.post",
-    ]
-)
 
 
 @dataclass(eq=False)
@@ -78,8 +38,8 @@ class Evaluator:
     random_subscripts: list[RandomSubscript] = field(default_factory=list)
     doubtful_subscripts: list[RandomSubscript] = field(default_factory=list)
     open_laws: list[tree.Stochastic] = field(default_factory=list)  # those that node functions are lowering
+    whole: set[str] = field(default_factory=set)  # variables that have been shown to hold only whole numbers
     _scopes: dict[int, Scope] = field(default_factory=dict)
-    _whole: set[str] = field(default_factory=set)  # variables that are known to hold only whole numbers
 
     @property
     def strict(self) -> bool:
@@ -170,48 +130,6 @@ class Evaluator:
                 return subscripts.cells_of(self, node, scope, "")[0, ...]
         except (BugsError, Skipped, NotYet):
             return None
-
-    def is_whole(self, node: tree.Expression, counters: set[str], assumed: set[str] | None = None) -> bool:
-        """Whether an expression's form shows that it takes only whole values."""
-        if assumed is None:
-            assumed = set()
-            if (whole := self.is_whole(node, counters, assumed)) and not self.pending:
-                self._whole |= assumed
-            return whole
-        match node:
-            case tree.Number():
-                return node.value.is_integer()
-            case tree.Variable():
-                return node.name in counters or self._holds_whole_numbers(node.name, assumed)
-            case tree.Call(name) if name in _ALWAYS_WHOLE or name not in _KEEPS_WHOLE:
-                return name in _ALWAYS_WHOLE
-            case tree.Call("ifelse"):
-                return all(self.is_whole(arm, counters, assumed) for arm in node.arguments[1:])
-            case tree.Chain() if "/" in node.operators:
-                return False
-            case tree.Chain() if node.operators[0] not in ("+", "-", "*", "^", "%*%"):
-                return True
-        parts = tree.children(node)
-        return all(self.is_whole(part, counters, assumed) for part in parts)  # type: ignore[arg-type]
-
-    def _holds_whole_numbers(self, name: str, assumed: set[str]) -> bool:
-        if name in assumed or name in self._whole or (variable := self.variables.get(name)) is None:
-            return True
-        assumed.add(name)
-        known = self.space.known[variable.cells]
-        if (self.space.values[variable.cells[known]] % 1 > 0).any():
-            return False
-        for origin in variable.origins:
-            if self.space.known[origin.cells].all():
-                continue
-            if isinstance(statement := origin.statement, tree.Stochastic):
-                entry = DISTRIBUTIONS.get(statement.distribution.name)
-                whole = entry is None or entry.discrete or entry.observable
-            else:
-                whole = not statement.link and self.is_whole(statement.value, {*origin.scope.counters}, assumed)
-            if not whole:
-                return False
-        return True
 
     def names_behind(self, node: tree.Node, scope: Scope) -> set[str]:
         """The variables in an expression, and those from which they are computed."""

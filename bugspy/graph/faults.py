@@ -324,10 +324,8 @@ def defined_in_each_pass(relation: tree.Relation, scope: Scope, index: Sequence[
 
 
 def defined_twice(relation: tree.Relation, earlier: tree.Relation, indices: np.ndarray) -> BugsError:
-    name = relation.target.name
-    listed = list_elements(name, indices) if indices.shape[1] else name
     return BugsError(
-        f"{listed} is defined twice.",
+        f"{list_elements(relation.target.name, indices)} is defined twice.",
         relation.target.span,
         details=[f"Line {earlier.span.line} has {show(earlier)}"],
         remedy="A node has one definition, and the order of statements means nothing. Remove one, or use a new name.",
@@ -340,9 +338,8 @@ def data_for_computed(relation: tree.Deterministic, indices: np.ndarray) -> Bugs
         remedy = f"A statement cannot change data. Use a new name, or set those elements of {name} to NA."
     else:
         remedy = f"Remove it from the data, or set it to NA. To observe {name}, give it a distribution with ~."
-    listed = list_elements(name, indices) if indices.shape[1] else name
     return BugsError(
-        f"{listed} is computed with <-, and is also given in the data.",
+        f"{list_elements(name, indices)} is computed with <-, and is also given in the data.",
         relation.target.span,
         remedy=remedy,
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.expr import PRIMITIVES, Expr, const, look_up, rewrite, walk
+from bugspy.algebra.expr import PRIMITIVES, Expr, const, look_up, substitute, walk
 from bugspy.algebra.flow import Flow, schedule
 from bugspy.algebra.plates import Apply, Assign, Recurrence, flatten, run
 from bugspy.algebra.tensor import Tensor, Workspace
@@ -15,12 +15,14 @@ from bugspy.graph.graph import Nodes
 def settle(expr: Expr, space: Workspace) -> Expr:
     """The expression with a constant for each load whose cells are all known."""
 
-    def rule(node: Expr) -> Expr | None:
-        if node.op == "load" and space.known[node.data].all():
-            return const(space.values[node.data])
-        return None
+    def is_known(node: Expr) -> bool:
+        return node.op == "load" and bool(space.known[node.data].all())
 
-    return rewrite([expr], rule)[0]
+    replacements = {node: const(space.values[node.data]) for node in walk([expr]) if is_known(node)}
+    if not replacements:
+        return expr
+    (simpler,) = substitute([expr], replacements)
+    return settle(simpler, space)  # a random subscript may have become a load
 
 
 def settled(tensor: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL, evaluate
+from bugspy.algebra.expr import NO_CELLS, evaluate
 from bugspy.algebra.flow import Cycle, Flow, schedule
 from bugspy.algebra.plates import Recurrence, run
 from bugspy.errors import BugsError
@@ -68,5 +68,5 @@ def redraw_parents(replicate: Nodes, stochastic: list[Nodes], ev: Evaluator) -> 
         # Limits become a truncation, so that the new draws are no evidence about anything.
         law = replace(nodes.law, truncation=intersect(nodes.law.truncation, nodes.censoring))
         copies.append(replace(replicate, law=law, cells=space.allocate(nodes.cells.size).reshape(nodes.cells.shape)))
-    old, new = (np.concatenate([np.zeros(0, CELL), *(n.cells.ravel() for n in part)]) for part in (parents, copies))
+    old, new = (np.concatenate([NO_CELLS, *(n.cells.ravel() for n in part)]) for part in (parents, copies))
     return [*copies, replace(replicate, law=substituted(replicate, old, new, space))]

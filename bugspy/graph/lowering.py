@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.flow import Cycle
+from bugspy.algebra.flow import Cycle, components
 from bugspy.errors import BugsError, Problem
 from bugspy.graph import faults, node_functions
-from bugspy.graph.cycles import components, describe_cycle
+from bugspy.graph.cycles import describe_cycle
 from bugspy.graph.expressions import Evaluator
 from bugspy.graph.folding import fold, settled
 from bugspy.graph.graph import Nodes
@@ -39,7 +39,11 @@ class Lowering:
         """Afterwards `ev.space.plates` computes every unknown `<-` and helper cell."""
         ev = self.ev
         ev.pending = {*ev.definitions, *self.declarations}
-        for names, recursive in components({name: self._needs(name) for name in sorted(ev.pending, key=self._start)}):
+        written = sorted(ev.pending, key=self._start)
+        number = {name: k for k, name in enumerate(written)}
+        needs = [[number[other] for other in self._needs(name) if other in number] for name in written]
+        for group, recursive in components(needs, as_listed=True):
+            names = [written[k] for k in group]
             self._lay_out(names)
             self._compute([name for name in names if name in ev.variables and name not in ev.pending], recursive)
         self._lower_nodes()

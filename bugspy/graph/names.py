@@ -64,6 +64,8 @@ def element_name(name: str, index: Iterable[Any]) -> str:
 
 def list_elements(name: str, indices: np.ndarray) -> str:
     """Rows of indices that count from 0, as `y[2], y[4:9] and 3 more`."""
+    if not indices.shape[1]:
+        return name
     indices = np.unique(indices, axis=0) if len(indices) < 10_000 else indices
     lowest, highest = indices.min(axis=0), indices.max(axis=0)
     if np.prod((highest - lowest + 1).astype(float)) == len(indices):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from bugspy.graph.graph import RandomSubscript
 from bugspy.graph.names import Variable
 from bugspy.graph.scope import Scope, Split, check_size, in_parts
 from bugspy.graph.trace import values_in
+from bugspy.graph.whole import is_whole
 from bugspy.syntax import show, tree
 
 if TYPE_CHECKING:
@@ -38,7 +39,14 @@ def whole_numbers(ev: Evaluator, node: tree.Expression, scope: Scope, role: str)
         return _spelt_out(ev, node, scope, role, first, length)
     if isinstance(node, tree.Variable) and scope.is_counter(node):
         return scope.counters[node.name]
+    if _is_literal(node):
+        return np.array([node.value], CELL)
     return _fixed(ev, node, scope, role, ev.index(node, scope))
+
+
+def _is_literal(node: tree.Expression) -> TypeGuard[tree.Number]:
+    """Written-out models have thousands of these, which need no evaluating."""
+    return isinstance(node, tree.Number) and node.value.is_integer() and abs(node.value) <= _LARGEST
 
 
 def _fixed(ev: Evaluator, node: tree.Expression, scope: Scope, role: str, value: Tensor) -> np.ndarray:
@@ -197,7 +205,7 @@ def _resolve(ev: Evaluator, node: tree.Variable, scope: Scope) -> tuple[np.ndarr
 
 def _subscript(ev: Evaluator, node: tree.Variable, written: tree.Expression, scope: Scope) -> Subscript:
     role = f"a subscript of {node.name}"
-    if isinstance(written, tree.Range) or scope.is_counter(written):
+    if isinstance(written, tree.Range) or scope.is_counter(written) or _is_literal(written):
         return whole_numbers(ev, written, scope, role)
     value = ev.index(written, scope)
     if value.constant is not None:
@@ -207,7 +215,7 @@ def _subscript(ev: Evaluator, node: tree.Variable, written: tree.Expression, sco
         raise faults.wrong_shape(written, role, shape, "a number or a vector")
     if ev.inputs and ev.inputs.keys() & ev.names_behind(written, scope):
         raise faults.not_fixed(ev, written, scope, role)
-    if not ev.is_whole(written, {*scope.counters}):
+    if not is_whole(ev, written, scope.counters):
         if ev.dialect != "winbugs":
             raise faults.continuous_subscript(node, written)
         ev.warn(f"The subscript {show(written)} is not always whole, so its fraction is dropped.", written.span)

@@ -35,7 +35,8 @@ def axes(program: Program, dataset: Dataset, variables: dict[str, Variable]) -> 
     columns = _passed_on(label_axes(program, dataset), program, dataset, variables)
 
     def axis(variable: Variable, k: int) -> Axis:
-        column, labels = None, ()  # type: tuple[str | None, tuple[str, ...]]
+        column: str | None = None
+        labels: tuple[str, ...] = ()
         if (variable.name, k) in columns:
             column = columns[variable.name, k]
             labels = dataset.labels[column]

@@ -72,11 +72,9 @@ def _bad_constants(ev: Evaluator) -> Iterator[tuple[Culprit, Problem]]:
             culprit = find_culprit(ev, statement.value, at)
             if culprit is None or culprit.statement is not None:
                 continue
-            if (
-                ev.dialect == "winbugs"
-                if culprit.divides_by_zero
-                else math.isinf(culprit.value) and not np.isnan(values[bad]).any()
-            ):
+            only_infinite = math.isinf(culprit.value) and not np.isnan(values[bad]).any()
+            allowed = ev.dialect == "winbugs" if culprit.divides_by_zero else only_infinite
+            if allowed:
                 continue
             message = f"{show(statement.target, at.at(0))} cannot be computed: {culprit}."
             details = (*values_in(ev, [culprit.node], at), *also_at(origin.scope, bad))

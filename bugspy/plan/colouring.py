@@ -8,7 +8,7 @@ import numpy as np
 
 from bugspy.algebra.distinct import classes_of
 from bugspy.algebra.expr import CELL
-from bugspy.algebra.flow import NONE, SEVERAL, Flow
+from bugspy.algebra.flow import NONE, SEVERAL, Flow, adjacency
 from bugspy.algebra.plates import Read
 from bugspy.jit import jit
 from bugspy.plan.factor import Factor
@@ -44,8 +44,8 @@ def colour(plates: Sequence[Any], factors: Sequence[Factor], cells: np.ndarray, 
     graph = Flow([*plates, *sinks], int(starts[-1])).children
     colours, vertices = np.zeros(len(cells), CELL), graph.shape[0]
     scratch = np.zeros(vertices, np.int64), np.zeros(vertices, CELL), np.empty(vertices, CELL)
-    edges = graph.indptr.astype(CELL), graph.indices.astype(CELL)
-    return classes_of(colours).members() if _greedy(*edges, cells.astype(CELL), colours, *scratch) else None
+    enough = _greedy(*adjacency(graph), cells.astype(CELL), colours, *scratch)
+    return classes_of(colours).members() if enough else None
 
 
 @dataclass(frozen=True)

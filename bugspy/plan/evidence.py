@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from bugspy.algebra.flow import Flow
 from bugspy.algebra.plates import Assign
@@ -33,7 +32,8 @@ def assign_roles(graph: Graph, space: Space, *, integrate: bool = True) -> Roles
     flow = Flow([*between, *graph.cuts, *unobserved], size)
 
     # A node on a cycle, or one that is partly observed, has no distribution of its own to draw from.
-    stuck, cyclic = mask_of(size), _on_cycles(flow) if any(n.censored for n in unobserved) else mask_of(size)
+    # Only nodes that limit one another form cycles.
+    stuck, cyclic = mask_of(size), flow.on_cycles() if any(n.censored for n in unobserved) else mask_of(size)
     for nodes in unobserved:
         first = nodes.writes()[:, 0]
         stuck[first] = cyclic[first] | graph.space.known[nodes.writes()].any(axis=1)
@@ -58,12 +58,6 @@ def assign_roles(graph: Graph, space: Space, *, integrate: bool = True) -> Roles
         roles.cuts.extend(select(cut, evidence[cut.cells]))
         roles.copies.extend(select(cut, ~evidence[cut.cells]))
     return roles
-
-
-def _on_cycles(flow: Flow) -> np.ndarray:
-    """Only nodes that limit one another form cycles."""
-    _, component = connected_components(flow.children, connection="strong")
-    return (np.bincount(component) > 1)[component]
 
 
 def adopted(nodes: Nodes, space: Space) -> Nodes:

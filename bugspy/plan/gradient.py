@@ -10,7 +10,7 @@ from bugspy.algebra.expr import Expr, load, redirect
 from bugspy.algebra.interval import BOOLEAN, REAL
 from bugspy.algebra.plates import Adjoint, Apply, Loop, Recurrence, flatten
 from bugspy.plan.factor import Sum, touches
-from bugspy.plan.program import Program, fuse, share, stages, zero
+from bugspy.plan.program import Program, fuse, layers, share, zero
 from bugspy.plan.slicing import mark_reads, mask_of
 from bugspy.plan.space import CellMap, Space
 
@@ -45,7 +45,7 @@ def differentiate(
             return [Adjoint(plate, int(adjoint[first] - first))] if plate.routine.reverse else []
         return pull_back(plate.size, plate.value, load(adjoint[plate.cells], REAL))
 
-    forward = stages(program.varying, space.size)
+    forward = layers(program.varying, space.size)
     gate = load(wanted, BOOLEAN)
     middle = []
     for loop in fuse(program.sums):
@@ -55,9 +55,9 @@ def differentiate(
     statements = [
         *(loop for run in _runs_to_clear(program, cells, space.size) for loop in zero(adjoint[run])),
         *zero(np.array([density])),
-        *(loop for stage in forward for loop in fuse(stage)),
+        *(loop for layer in forward for loop in fuse(layer)),
         *middle,
-        *(loop for stage in reversed(forward) for loop in fuse(s for plate in stage for s in reverse(plate))),
+        *(loop for layer in reversed(forward) for loop in fuse(s for plate in layer for s in reverse(plate))),
     ]
     return share(space, statements, gate), adjoint[position]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bugspy.algebra.cost import GATHER, LANES, LOOP_OVERHEAD, SCATTER, node_cost
 from bugspy.algebra.distinct import Classes, refine
-from bugspy.algebra.expr import Expr, load, rebuild, substitute, take, walk
+from bugspy.algebra.expr import Expr, load, rebuild, replace_outermost, take, walk
 from bugspy.algebra.plates import Assign
 from bugspy.algebra.tensor import Workspace
 from bugspy.plan.factor import touches
@@ -32,17 +32,13 @@ class Hoister:
         exprs = self._regroup(plate.exprs, domains)
         varies = self._variation(exprs)
         plate_varies = any(varies[expr] for expr in exprs)
-        reached, replacements = set(exprs), {}
-        for node in reversed(walk(exprs)):
-            if node not in reached:
-                continue
-            if node.args and not node.random:
-                invariant = plate_varies and not varies[node]
-                if (found := self._hoist(node, domains, invariant, varies[node])) is not None:
-                    replacements[node] = found
-                    continue
-            reached.update(node.args)
-        return plate.with_exprs(substitute(exprs, replacements))
+
+        def moved(node: Expr) -> Expr | None:
+            if not node.args or node.random:
+                return None
+            return self._hoist(node, domains, invariant=plate_varies and not varies[node], varies=varies[node])
+
+        return plate.with_exprs(replace_outermost(exprs, moved))
 
     def _variation(self, exprs: list[Expr]) -> dict[Expr, bool]:
         varies: dict[Expr, bool] = {}
@@ -51,7 +47,7 @@ class Hoister:
             varies[node] = reads or node.random or any(varies[arg] for arg in node.args)
         return varies
 
-    def _hoist(self, node: Expr, domains: Domains, invariant: bool, varies: bool) -> Expr | None:
+    def _hoist(self, node: Expr, domains: Domains, *, invariant: bool, varies: bool) -> Expr | None:
         size, classes = domains.size, domains.of(node)
         if 2 * classes.total > size:
             classes = domains.full

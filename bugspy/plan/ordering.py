@@ -98,13 +98,16 @@ def analyse(
     if pattern.nnz > 2 * most_nonzeros:
         return None
     neighbours = _neighbours(pattern)
+    # As in AMD (Amestoy, Davis and Duff 1996), the few nodes that touch very many go last, and count as one clique.
+    # Keeping their neighbours up to date would be most of the work.
+    dense = {node for node, others in enumerate(neighbours) if len(others) > 10 * math.sqrt(size)}
+    nonzeros, multiplications = math.comb(len(dense) + 1, 2), math.comb(len(dense) + 2, 3)
     heights, most_height = [0] * size, 12 * shallow
     # Eight levels of height weigh as one of degree. A key that rises is put right when its node reaches the
     # top, which saves most pushes.
     queued = [8 * len(others) for others in neighbours]
-    heap = sorted(zip(queued, range(size), strict=True))
+    heap = sorted((key, node) for node, key in enumerate(queued) if node not in dense)
     order: list[int] = []
-    nonzeros = multiplications = 0
     while heap:
         key, node = heapq.heappop(heap)
         if key != queued[node]:
@@ -119,10 +122,14 @@ def analyse(
         order.append(node)
         nonzeros += degree + 1
         multiplications += (degree + 1) * (degree + 2) // 2
-        # The clique's own columns are still to come.
-        if nonzeros + degree**2 / 2 > most_nonzeros or multiplications + degree**3 / 6 > most_multiplications:
+        waiting = clique - dense
+        # Their columns are still to come.
+        if (
+            nonzeros + len(waiting) ** 2 / 2 > most_nonzeros
+            or multiplications + len(waiting) ** 3 / 6 > most_multiplications
+        ):
             return None
-        for other in clique:
+        for other in waiting:
             joined = neighbours[other]
             joined |= clique
             joined.discard(other)
@@ -132,6 +139,12 @@ def analyse(
             if (key := 8 * len(joined)) < queued[other] - most_height:
                 queued[other] = key
                 heapq.heappush(heap, (key, other))
+    if nonzeros > most_nonzeros or multiplications > most_multiplications:
+        return None
+    last, top = sorted(dense, key=lambda node: (len(neighbours[node]), node)), max(heights, default=0)
+    for position, node in enumerate(last):
+        neighbours[node], heights[node] = set(last[position + 1 :]), top + 1 + position
+    order += last
 
     place = np.argsort(order)
     counts = np.array([len(neighbours[node]) + 1 for node in order], np.int64)

@@ -13,7 +13,7 @@ import numpy as np
 
 from bugspy.algebra import interval, ops
 from bugspy.algebra.distinct import distinct
-from bugspy.algebra.expr import NOWHERE, Expr, const, load
+from bugspy.algebra.expr import NO_CELLS, NOWHERE, Expr, const, load
 from bugspy.algebra.flow import schedule
 from bugspy.algebra.interval import BIG, REAL, Interval
 from bugspy.algebra.plates import Assign, flatten
@@ -66,7 +66,7 @@ class Latent:
 
 
 def cells_of(latents: Iterable[Latent]) -> np.ndarray:
-    return np.concatenate([np.zeros(0, np.int32), *(latent.cells.ravel() for latent in latents)])
+    return np.concatenate([NO_CELLS, *(latent.cells.ravel() for latent in latents)])
 
 
 @dataclass(frozen=True)

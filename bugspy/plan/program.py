@@ -1,12 +1,13 @@
 """From plates and sums to the few loops that machine code runs."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL, NO_CELLS, PRIMITIVES, Expr, load, substitute, walk
+from bugspy.algebra.expr import CELL, NO_CELLS, PRIMITIVES, Expr, load, replace_outermost, walk
 from bugspy.algebra.flow import schedule
 from bugspy.algebra.plates import Apply, Assign, Loop, fill, flatten
 from bugspy.algebra.tensor import Workspace
@@ -58,17 +59,17 @@ def optimise(
     return Program(schedule(constant, space.size), schedule(changing, space.size), sums)
 
 
-def stages(statements: Sequence[Any], size: int) -> list[list[Any]]:
+def layers(statements: Sequence[Any], size: int) -> list[list[Any]]:
     """Scheduled statements in groups, each of which needs only earlier groups."""
     depth = np.zeros(size, CELL)
     found: list[list[Any]] = []
     for statement in statements:
         plates = flatten([statement])
-        stage = max((int(depth[read.cells].max(initial=0)) for p in plates for read in p.reads()), default=0)
+        layer = max((int(depth[read.cells].max(initial=0)) for p in plates for read in p.reads()), default=0)
         for plate in plates:
-            depth[plate.writes()] = stage + 1
-        found += [[] for _ in range(stage + 1 - len(found))]
-        found[stage].append(statement)
+            depth[plate.writes()] = layer + 1
+        found += [[] for _ in range(layer + 1 - len(found))]
+        found[layer].append(statement)
     return found
 
 
@@ -92,7 +93,7 @@ def fuse(statements: Iterable[Any]) -> list[Any]:
 
 def loops(space: Workspace, statements: Sequence[Any], sums: Sequence[Sum] = ()) -> list[Any]:
     """Scheduled plates, and then sums, as fused loops."""
-    fused = [loop for stage in stages(statements, space.size) for loop in fuse(stage)]
+    fused = [loop for layer in layers(statements, space.size) for loop in fuse(layer)]
     return share(space, [*fused, *fuse(sums)])
 
 
@@ -114,24 +115,20 @@ def share(space: Workspace, statements: list[Any], skipped: Expr | None = None) 
     statements = list(statements)
     providers: dict[tuple[int, Expr], int] = {}
     stored: dict[tuple[int, Expr], Expr] = {}
+
+    def read_back(size: int, node: Expr) -> Expr | None:
+        if (key := (size, node)) in providers and key not in stored:
+            provider = statements[providers[key]]
+            stored[key] = load(space.allocate(size), node.bounds)
+            statements[providers[key]] = replace(provider, stores=(*provider.stores, (stored[key], node)))
+        return stored.get(key)
+
     for number, loop in enumerate(statements):
         if not isinstance(loop, Loop):
             continue
         effects = [*loop.stores, *loop.sums]
-        values = [value for _, value in effects]
-        reached, replacements = set(values), {}
-        for node in reversed(walk(values)):
-            if node not in reached:
-                continue
-            if (key := (loop.size, node)) in providers and key not in stored:
-                provider = statements[providers[key]]
-                stored[key] = load(space.allocate(loop.size), node.bounds)
-                statements[providers[key]] = replace(provider, stores=(*provider.stores, (stored[key], node)))
-            if key in stored:
-                replacements[node] = stored[key]
-            else:
-                reached.update(node.args)
-        pairs = list(zip((target for target, _ in effects), substitute(values, replacements), strict=True))
+        values = replace_outermost([value for _, value in effects], functools.partial(read_back, loop.size))
+        pairs = list(zip((target for target, _ in effects), values, strict=True))
         statements[number] = Loop(loop.size, tuple(pairs[: len(loop.stores)]), tuple(pairs[len(loop.stores) :]))
         for node in walk(value for _, value in pairs if value.op != "where" or value.args[0] is not skipped):
             if node.op in PRIMITIVES and PRIMITIVES[node.op].cost >= _WORTH_STORING and not node.random:

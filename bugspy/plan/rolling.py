@@ -26,8 +26,9 @@ def _is_legal(nodes: Nodes, space: Workspace) -> bool:
     if nodes.cells.ndim == 1:
         return True
     scratch = space.fork()
+    law = nodes.law.map(scratch.adopt)
     try:
-        nodes.law.map(scratch.adopt).log_density(scratch.read(nodes.cells))
+        law.log_density(scratch.read(nodes.cells))
     except BugsError:
         return False
-    return True
+    return all(condition.holds.expr.scalar != 0 for condition in law.parameter_conditions())
