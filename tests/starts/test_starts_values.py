@@ -5,7 +5,7 @@ import pytest
 from starts_support import starts, with_evidence
 
 from bugspy.errors import BugsError, BugsWarning
-from bugspy.inference.starts import find_starts
+from bugspy.inference.starts import Problem, find_starts
 from bugspy.model import Model
 
 NA = np.nan
@@ -156,3 +156,13 @@ def test_inits_for_a_spatial_field_are_centred_and_an_island_stays_at_zero():
         {"S": [1, 1, 4, NA]},
     )["S"]
     assert (field == [-1, -1, 2, 0]).all()
+
+
+def test_a_search_among_discrete_nodes_leaves_out_the_tables_that_they_only_read():
+    text = """model { for (i in 1:50) { for (s in 1:30) { q[i,s] <- p * equals(s, 30) }
+        z[i] ~ dcat(w[]); y[i] ~ dbern(q[i,z[i]]) }; p ~ dunif(0, 1) }"""
+    graph = Model(text, {"w": np.ones(30), "y": np.ones(50)}).graph
+    problem = Problem(graph, graph.stochastic, allow_saturation=False)
+    (start,) = find_starts(graph, graph.stochastic, [{}], [np.random.default_rng(1)], problem=problem)
+    assert (start[graph.variables["z"].cells] == 30).all()
+    assert problem.discrete_dependence.flow.children.nnz < 10 * 50

@@ -16,6 +16,8 @@ from bugspy.library import intersect
 from bugspy.library.arrays import every
 from bugspy.plan.terms import operands
 
+FAR_OUT = -1e3  # a node's log density that is worth some work to improve
+
 
 @dataclass(frozen=True, eq=False)
 class Check:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,9 @@ class Dependence:
 
     def __init__(self, plates: Sequence[Any], checks: Sequence[Check], unknown: np.ndarray) -> None:
         self._unknown, self._cells = unknown, len(unknown)
-        ends = self._cells + np.cumsum([check.nodes.size for check in checks])
+        ends = self._cells + np.cumsum([0, *(check.nodes.size for check in checks)])
         # For each check, the vertices that stand for its instances. They lie past the memory.
-        self.vertices = [np.arange(end - c.nodes.size, end, dtype=CELL) for c, end in zip(checks, ends, strict=True)]
+        self.vertices = [np.arange(first, stop, dtype=CELL) for first, stop in pairwise(ends)]
         self._plates = [*plates, *(Assign(own, c.expr) for c, own in zip(checks, self.vertices, strict=True))]
         self._size = int(ends[-1])
 

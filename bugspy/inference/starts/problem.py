@@ -70,6 +70,8 @@ class Problem:
         """The same problem for a graph that differs only in the values of its inputs."""
         twin = copy.copy(self)
         twin.graph, twin._searches = graph, {}
+        for name in ("dependence", "discrete_dependence"):  # they are built on first use, perhaps in another thread
+            vars(twin).pop(name, None)
         return twin
 
     @property

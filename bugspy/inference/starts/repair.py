@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bugspy.inference.starts.checks import Verdict
+from bugspy.inference.starts.checks import FAR_OUT, Verdict
 from bugspy.inference.starts.problem import Problem
 from bugspy.inference.starts.proposals import Move
 from bugspy.inference.starts.search import Ranges
@@ -13,7 +13,7 @@ _MOST_ROUNDS, _LEAST_ROUNDS, _CELL_VISITS = 400, 12, 2e7
 _SEARCH_EVERY = 6
 _FULL_STRIDES, _LEAST_STRIDE = 10, 0.05
 # When a node's log density is below the first number, modest values with this much jitter are worth a try.
-_CALMER = ((-1e3, 1.0), (-1e7, 0.1), (-1e7, 1e-3), (-1e7, 1e-5))
+_CALMER = ((FAR_OUT, 1.0), (-1e7, 0.1), (-1e7, 1e-3), (-1e7, 1e-5))
 
 
 class Repair:
@@ -56,7 +56,7 @@ class Repair:
             return
         suspects = self._suspects()
         # The steps along a chain of order constraints add up, so the more nodes there are the shorter each is.
-        stride = float(np.clip(_FULL_STRIDES / max(np.count_nonzero(suspects & ~discrete), 1), _LEAST_STRIDE, 1))
+        stride = float(np.clip(_FULL_STRIDES / max(int((suspects & ~discrete).sum()), 1), _LEAST_STRIDE, 1))
         self._search(discrete | suspects, stride=stride)
         if not self.verdict.valid:
             self._search(self.free, stride=stride)

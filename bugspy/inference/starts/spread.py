@@ -30,7 +30,9 @@ def _families(problem: Problem, free: np.ndarray, pushed: np.ndarray) -> list[np
     """Masks of the variables that limit one another or were pushed. Each family has units of its own."""
     proposals = [p for p in problem.proposals if not p.discrete and p.domain is None and free[p.cells].any()]
     limited = {p: cells for p in proposals if len(cells := p.limiting_cells())}
-    seeds = [number for number, p in enumerate(proposals) if p in limited or pushed[p.cells].any()]
+    # Probabilities that their priors placed are never far from the data, so they do not repay a search.
+    wide = [p for p in limited if p.outer_limits[1] - p.outer_limits[0] > 1]
+    seeds = [number for number, p in enumerate(proposals) if p in wide or pushed[p.cells].any()]
     if not seeds:
         return []
     names = np.array([p.nodes.origin.name for p in proposals])
@@ -55,7 +57,9 @@ class _Bunches:
         part = problem.dependence.parts(cells)
         cells = cells[np.bincount(part[cells])[part[cells]] > 1]
         self._cells = cells = cells[np.lexsort((memory[cells], part[cells]))].astype(CELL)
-        labels, first, self._bunch, sizes = np.unique(part[cells], True, True, True)
+        labels, first, self._bunch, sizes = np.unique(
+            part[cells], return_index=True, return_inverse=True, return_counts=True
+        )
         last = first + sizes - 1
         number = np.full(part.max() + 1, len(labels))  # the extra one takes the checks that no bunch reaches
         number[labels] = np.arange(len(labels))

@@ -1,18 +1,17 @@
 """Whether starts found for one data set will serve for another, decided in machine code."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from bugspy.algebra.expr import CELL, NO_CELLS
+from bugspy.algebra.expr import NO_CELLS
 from bugspy.algebra.plates import Assign
 from bugspy.codegen.procedure import PADDING, Procedure
 from bugspy.graph.graph import Graph
+from bugspy.inference.starts.checks import FAR_OUT
 from bugspy.inference.starts.problem import Problem
 
-_FAR_OUT = -1e3  # a log density that the search for a start would try to improve
-_WORSENING = 4
+_WORSENING = 4  # how many times lower than before the least log density may be
 
 
 class StartTrial:
@@ -20,16 +19,15 @@ class StartTrial:
 
     def __init__(self, problem: Problem, cells: np.ndarray, starts: Sequence[np.ndarray]) -> None:
         self._cells, self._starts = cells, starts
-        ends = problem.size + np.cumsum([0, *(check.nodes.size for check in problem.checks)])
-        results = [np.arange(first, stop, dtype=CELL) for first, stop in pairwise(ends)]
+        results = problem.dependence.vertices
         pairs = list(zip(problem.checks, results, strict=True))
         self._procedure = Procedure([*problem.statements, *(Assign(own, check.expr) for check, own in pairs)])
         self._densities, self._conditions = (
             np.concatenate([NO_CELLS, *(own for check, own in pairs if check.is_density == wanted)])
             for wanted in (True, False)
         )
-        self._memory = np.append(problem.new_memory(), np.zeros(ends[-1] - problem.size + PADDING))
-        self._limits = [min(_FAR_OUT, _WORSENING * self._lowest(start, problem.graph)[0]) for start in starts]
+        self._memory = np.append(problem.new_memory(), np.zeros(sum(map(len, results)) + PADDING))
+        self._limits = [min(FAR_OUT, _WORSENING * self._lowest(start, problem.graph)[0]) for start in starts]
 
     def starts_for(self, graph: Graph) -> list[np.ndarray] | None:
         """The starts with the graph's inputs in them, or None if any is then invalid or much further out."""
