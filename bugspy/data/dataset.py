@@ -12,6 +12,7 @@ Array = NDArray[np.float64]
 
 # The most values that a data file may ask for without writing them out, as `1:n` and `rep()` do.
 MAX_GENERATED = 100_000_000
+MAX_AXES = 32
 
 
 @dataclass(frozen=True)

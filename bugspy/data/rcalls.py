@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bugspy.data.coding import declare_levels
-from bugspy.data.dataset import Array, Text, warn
+from bugspy.data.dataset import MAX_AXES, Array, Text, warn
 from bugspy.data.values import label_of, to_value
 from bugspy.errors import BugsError, Span
 
 if TYPE_CHECKING:
     from bugspy.data.rtext import Reader
-
-_MAX_AXES = 32
 
 
 class Argument(NamedTuple):
@@ -90,8 +88,8 @@ def _combine(call: _Call) -> Any:
 
 
 def _shaped(call: _Call, values: Any, shape: list[int], order: Any) -> Any:
-    if not 0 < len(shape) <= _MAX_AXES or math.prod(filter(None, shape)) >= 2**53:
-        raise call.fail(f"an array has 1 to {_MAX_AXES} dimensions, of a size that fits in memory.")
+    if not 0 < len(shape) <= MAX_AXES or math.prod(filter(None, shape)) >= 2**53:
+        raise call.fail(f"an array has 1 to {MAX_AXES} dimensions, of a size that fits in memory.")
     if values.size != math.prod(shape):
         raise call.fail(
             f"there are {values.size:,} values, "

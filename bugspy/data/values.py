@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.data.dataset import Array, Contents, Text, Value, listed
+from bugspy.data.dataset import MAX_AXES, Array, Contents, Text, Value, listed
 from bugspy.errors import BugsError
 
 # "None" and "-" are not here: they are as likely to be the name of a treatment or a test result.
 MISSING_WORDS = ("", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|Inf|inf)")
-_MAX_AXES = 32
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:
@@ -112,7 +111,7 @@ def _has_masked_rows(rows: Sequence[Any]) -> bool:
 
 
 def _starts_with_text(value: Any) -> bool:
-    for _ in range(_MAX_AXES):
+    for _ in range(MAX_AXES):
         if isinstance(value, list | tuple) and value:
             value = value[0]
     return isinstance(value, str | bytes)
@@ -159,8 +158,8 @@ def _mixed(value: Any, what: str) -> Value:
         items = np.array(value, dtype=object)
     except ValueError:
         raise _ragged(value, what) from None
-    if items.ndim > _MAX_AXES:
-        raise BugsError(f"{what} has more than {_MAX_AXES} dimensions.")
+    if items.ndim > MAX_AXES:
+        raise BugsError(f"{what} has more than {MAX_AXES} dimensions.")
     flat = items.ravel().tolist()
     for kind in set(map(type, flat)):
         if issubclass(kind, list | tuple | np.ndarray) and kind is not type(np.ma.masked):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bugspy.algebra.expr import CELL, NO_CELLS
 from bugspy.algebra.tensor import Workspace
 from bugspy.codegen.procedure import PADDING, Procedure
 from bugspy.codegen.team import helpers
@@ -29,7 +30,7 @@ _LINE = 8  # cells in a cache line, which is also the widest vector
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 _NOTHING = Procedure([])
-_NO_CELLS, _NO_COLUMNS = np.zeros(0, np.int32), np.zeros((1, 0))
+_NO_COLUMNS = np.zeros((1, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +148,7 @@ class Chains:
         work = sweep, output or _NOTHING, thin
         if work != self._latest:
             self._latest, self._paces = work, [Pace() for _ in self.chains]
-        run = _Run(self, *work, np.ascontiguousarray(cells, np.int32), draws, self._paces)
+        run = _Run(self, *work, np.ascontiguousarray(cells, CELL), draws, self._paces)
         try:
             with held() if grace else contextlib.nullcontext(CtrlC()) as ctrl_c:
                 run.finish(ctrl_c, grace)
@@ -175,7 +176,7 @@ class _Run:
         self.sweep, self.output, self.no_output = sweep.address, output.address, _NOTHING.address
         self.parts = max(sweep.parts, output.parts)
         if not run_sweeps.overloads:  # loading it would spoil the first pace
-            self._call(chains.chains[0], self.no_output, 0, _NO_CELLS, _NO_COLUMNS)
+            self._call(chains.chains[0], self.no_output, 0, NO_CELLS, _NO_COLUMNS)
         self.sweeps = draws.shape[1] * thin
         self.done = [0] * len(chains)  # sweeps
         self._waiting = set(range(len(chains))) if self.sweeps else set()
@@ -228,7 +229,7 @@ class _Run:
         """Make up to `most` sweeps, which under a large `thin` are only a part of one draw."""
         chain, (draw, made) = self.chains.chains[c], divmod(self.done[c], self.thin)
         if most < (left := self.thin - made):
-            self._call(chain, self.no_output, most, _NO_CELLS, _NO_COLUMNS)
+            self._call(chain, self.no_output, most, NO_CELLS, _NO_COLUMNS)
             return most
         rows = self.draws[c, draw : draw + (1 if made else most // left)]
         self._call(chain, self.output, left, self.cells, rows)

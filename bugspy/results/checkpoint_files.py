@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from bugspy.errors import BugsError
-from bugspy.results.files import replacing
+from bugspy.results.files import check_version, replacing
 from bugspy.results.fit import Fit
 from bugspy.results.trace import Trace
 
@@ -70,11 +70,7 @@ def read_archive(path: Path, *, arrays: bool = True) -> tuple[dict[str, Any], di
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             header = json.loads(archive[_HEADER].tobytes())
-            if (version := header["format_version"]) > FORMAT_VERSION:
-                raise BugsError(
-                    f"{path.parent} has format version {version}, and this bugspy reads up to {FORMAT_VERSION}.",
-                    remedy="Upgrade bugspy.",
-                )
+            check_version(path.parent, header["format_version"], FORMAT_VERSION)
             return header, {name: archive[name] for name in archive if arrays}
     except (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise BugsError(f"Cannot read {path}: it is damaged or incomplete.", details=[str(error)]) from error

@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves whatever was there before."""
+"""What all stored formats share: a failed write leaves what was there, and a later version is refused."""
 
 import os
 import secrets
@@ -11,6 +11,13 @@ from typing import BinaryIO
 from bugspy.errors import BugsError
 
 PathLike = str | os.PathLike[str]
+
+
+def check_version(path: PathLike, found: int, latest: int) -> None:
+    if found > latest:
+        raise BugsError(
+            f"{path} has format version {found}, and this bugspy reads up to {latest}.", remedy="Upgrade bugspy."
+        )
 
 
 @contextmanager

@@ -19,7 +19,7 @@ import numpy as np
 from bugspy.analysis.recipe import GraphRecipe
 from bugspy.errors import BugsError
 from bugspy.results.dic import DevianceRecord
-from bugspy.results.files import PathLike, replacing
+from bugspy.results.files import PathLike, check_version, replacing
 from bugspy.results.fit import Fit
 from bugspy.results.hdf5_output import write_shielded
 from bugspy.results.layout import ARRAY_GROUPS, SAMPLE_DIMS, TRACE_GROUPS, Group, Variable, arrange, attributes
@@ -127,11 +127,7 @@ def read(path: PathLike) -> Fit:
         with h5netcdf.File(path, "r", decode_vlen_strings=True) as root:
             if "bugspy" not in root.groups:
                 raise BugsError(f"{path} was not saved by bugspy.", remedy="Try arviz.from_netcdf.")
-            if (version := root["bugspy"].attrs["format_version"]) > FORMAT_VERSION:
-                raise BugsError(
-                    f"{path} has format version {version}, and this bugspy reads up to {FORMAT_VERSION}.",
-                    remedy="Upgrade bugspy.",
-                )
+            check_version(path, root["bugspy"].attrs["format_version"], FORMAT_VERSION)
             return _restore(root)
     except (OSError, KeyError, ValueError, IndexError, RuntimeError) as error:
         raise BugsError(f"Cannot read {path}: it is damaged or incomplete.", details=[str(error)]) from error

@@ -30,7 +30,6 @@ def parse(source: Source) -> Program:
     parser = _lark().parse_interactive(source.text)
     tokens: list[Token] = []
     unclosed: list[Token] = []
-    at = len(source.text)
     try:
         for token in parser.lexer_thread.lex(parser.parser_state):
             parser.feed_token(token)
@@ -46,7 +45,7 @@ def parse(source: Source) -> Program:
     try:
         parsed = parser.feed_eof()
     except UnexpectedInput:
-        raise mistakes.explain(source, at, tokens, unclosed) from None
+        raise mistakes.explain(source, len(source.text), tokens, unclosed) from None
     mistakes.refuse_statements_outside(source, tokens)
     return replace(build(parsed, source), spellings=tuple(_spellings(source, tokens)))
 
