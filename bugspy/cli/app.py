@@ -38,7 +38,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for function in COMMANDS:
-    app.command()(command(function))
+    app.command(context_settings={"allow_extra_args": True})(command(function))  # which explains them
 
 
 def _print_version(wanted: bool) -> None:

@@ -144,7 +144,7 @@ def parse_updates(options: list[str]) -> str | dict[str, str] | None:
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """The function as typer should see it: errors reported, and each dataclass spread into options."""
-    parameters: list[inspect.Parameter] = []
+    parameters = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
     groups: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if dataclasses.is_dataclass(parameter.annotation):
@@ -154,7 +154,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             parameters.append(parameter)
 
     @functools.wraps(function)
-    def wrapper(**values: Any) -> None:
+    def wrapper(context: typer.Context, **values: Any) -> None:
+        if context.args:  # most often a data file without its option
+            remedy = f" If it is data, write --data {context.args[0]}" if "data" in values else ""
+            context.fail(f"{context.args[0]} belongs to no option.{remedy}")
         for name, group in groups.items():
             values[name] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
         with reporting():

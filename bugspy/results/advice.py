@@ -40,7 +40,7 @@ class Advice:
 def advise(fit: Fit) -> list[Advice]:
     """Specific causes first; each offending node is put down to the first one that explains it."""
     if fit.draws < _LEAST_DRAWS:
-        return [Advice("short run", (), f"{fit.draws} draws a chain say little.", "Ask for more draws.")]
+        return [Advice("short run", (), f"the chains have a length of only {fit.draws}.", "Ask for more draws.")]
     advice: list[Advice] = []
     offenders = list(fit.verdict.offenders)
     for find in (_label_switching, _unidentified_pairs, _stray_chain, _poor_mixing):

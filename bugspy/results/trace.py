@@ -1,11 +1,16 @@
 """The stored draws, or the running moments, of one variable."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from bugspy.inference.diagnostics import Statistics, describe
+
+# Draws in a trace. Fewer are not worth a thread, and more would keep Ctrl-C waiting for over a second.
+_FEWEST_SHARED, _MOST_SHARED = 2**17, 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +47,18 @@ class Trace:
         if np.array_equal(columns, np.arange(len(self.elements))):
             return self
         return replace(self, elements=self.elements[columns], values=self.values[:, :, columns])
+
+
+def share_statistics(traces: Iterable[Trace], cores: int) -> None:
+    """Work out the `statistics` of long traces on several cores. With many monitors they cost more than sampling."""
+    long = [trace for trace in traces if _FEWEST_SHARED <= trace.values.size <= _MOST_SHARED]
+    if cores < 2 or len(long) < 2:
+        return
+    long.sort(key=lambda trace: -trace.values.size)
+    with ThreadPoolExecutor(cores) as pool:
+        # Not through the property, which before Python 3.12 holds one lock for all traces.
+        for trace, statistics in zip(long, pool.map(describe, [t.values for t in long]), strict=True):
+            vars(trace)["statistics"] = statistics
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ The rule looks only at the draws, so a resumed run stops where an unbroken one w
 from dataclasses import replace
 
 from bugspy.results import Fit, judge
+from bugspy.results.trace import share_statistics
 from bugspy.runs.recording import Recording
 
 FIRST_DRAWS, MOST_DRAWS = 1000, 64_000
@@ -23,6 +24,7 @@ def sample_to_the_end(recording: Recording, draws: int | None, *, judged: bool =
             fit = recording.extend_to(total)
             if fit.interrupted or (draws and not judged):
                 return fit
+            share_statistics(fit.traces.values(), recording.engine.chains.cores)
             if fit.converged or draws:  # in this order, so that the fit is judged while Ctrl-C is caught
                 return fit
             if reason := _reason_to_stop(fit):

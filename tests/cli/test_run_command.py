@@ -99,3 +99,7 @@ def test_a_terminal_gets_every_row_with_the_parameters_last():
     assert long.count("u[") == 60 and verdict.startswith("Converged")
     narrow = "\n".join(on_screen(fit, None, 70))
     assert max(map(len, narrow.splitlines())) <= 70 and narrow.count("b[2]") == 2
+
+
+def test_a_data_file_without_its_option_gets_the_remedy(cli):
+    assert "write --data data.json" in cli("run lines.txt data.json", status=2).stderr

@@ -10,6 +10,7 @@ import pytest
 from bugspy.errors import BugsError
 from bugspy.results import DevianceRecord, Fit, Moments, Trace, join
 from bugspy.results.labels import references
+from bugspy.results.trace import share_statistics
 
 
 @pytest.mark.parametrize(
@@ -153,3 +154,12 @@ def test_one_text_can_name_several_nodes(fit):
     assert references('a, d["x],[y"] ,b[1, 2]') == ("a", 'd["x],[y"]', "b[1, 2]")
     with pytest.raises(BugsError, match="3 is not the name of a node"):
         fit.summary(3)
+
+
+def test_statistics_made_on_several_cores_are_those_of_each_trace():
+    rng = np.random.default_rng(1)
+    traces = [Trace.from_array("x", rng.normal(size=(4, 1000, cells))) for cells in (40, 1, 50)]
+    share_statistics(traces, 2)
+    assert ["statistics" in vars(trace) for trace in traces] == [True, False, True]
+    for trace in traces:
+        np.testing.assert_equal(vars(trace.statistics), vars(replace(trace).statistics))
