@@ -106,14 +106,35 @@ def _integrate(memory: Floats, layout: Ints, evaluate: Code, rng: Rng, point: Fl
 
 
 @subroutine
-def _turned(z: Floats, momentum: Floats, end: Floats, width: int, direction: float) -> bool:
-    """Whether the trajectory from `z` to the point `end` has begun to shrink at either end."""
+def _mark(point: Floats, mark: Floats, width: int) -> None:
+    """Keep a point's position and momentum. A tree's two marks interleave, each skipping the place of the force."""
+    _copy(point, mark, width)
+    _copy(advance(point, 2 * width), advance(mark, 2 * width), width)
+
+
+@subroutine
+def _turned(start: Floats, end: Floats, width: int, direction: float) -> bool:
+    """Whether the trajectory between two points has begun to shrink at either end."""
     first = second = splat(0.0)
     for i in range(0, width, WIDTH):
-        span = get(end, i) - get(z, i)
-        first = first + span * get(momentum, i)
+        span = get(end, i) - get(start, i)
+        first = first + span * get(start, 2 * width + i)
         second = second + span * get(end, 2 * width + i)
     return direction * total(first) < 0.0 or direction * total(second) < 0.0
+
+
+@subroutine
+def _joint_turned(tree: Floats, end: Floats, width: int, direction: float) -> bool:
+    """Whether a marked tree and the next, which stops at `end`, turn together or each with the other's nearest leaf.
+
+    Under a good metric all coordinates share a period, and doubling can step from just short of a half turn to just
+    past a whole one. The two extra checks, which Stan also makes, catch that.
+    """
+    return (
+        _turned(tree, end, width, direction)
+        or _turned(tree, advance(tree, 4 * width), width, direction)
+        or _turned(advance(tree, width), end, width, direction)
+    )
 
 
 @_part
@@ -123,7 +144,7 @@ def _nuts(memory: Floats, layout: Ints, evaluate: Code, rng: Rng, step: float, e
     span = 3 * width + WIDTH
     controls, state = advance(memory, layout[CONTROLS]), advance(memory, layout[POINTS])
     ahead, behind, candidate = advance(state, span), advance(state, 2 * span), advance(state, 3 * span)
-    marks = advance(memory, layout[MARKS])  # the starts of the subtrees that are still open
+    marks = advance(memory, layout[MARKS])  # the first and last leaves of each tree that awaits its other half
     _copy(state, ahead, span)
     _copy(state, behind, span)
     weight, least = 1.0, 0.0  # weights are relative to the least energy error so far
@@ -131,7 +152,9 @@ def _nuts(memory: Floats, layout: Ints, evaluate: Code, rng: Rng, step: float, e
     for depth in range(int(controls[DEPTH])):
         direction = 1.0 if uniform(rng) < 0.5 else -1.0
         end, other = (ahead, behind) if direction > 0 else (behind, ahead)
-        added, open_trees, previous = 0.0, 0, _energy(end, width) - energy
+        _mark(other, marks, width)
+        _mark(end, advance(marks, width), width)
+        added, tree, previous = 0.0, marks, _energy(end, width) - energy
         for leaf in range(1 << depth):
             error = _integrate(memory, layout, evaluate, rng, end, direction * step, numba.int64(1)) - energy
             steps += 1
@@ -152,25 +175,22 @@ def _nuts(memory: Floats, layout: Ints, evaluate: Code, rng: Rng, step: float, e
             if uniform(rng) * added <= mass:
                 _copy(end, candidate, span)
             if leaf % 2 == 0:
-                _copy(end, advance(marks, 2 * width * open_trees), width)
-                _copy(advance(end, 2 * width), advance(marks, 2 * width * open_trees + width), width)
-                open_trees += 1
+                tree = advance(tree, 4 * width)
+                _mark(end, tree, width)
                 continue
-            closing = leaf
+            stopped, closing = _turned(tree, end, width, direction), leaf >> 1
             while closing % 2 and not stopped:
-                open_trees -= 1
-                mark = advance(marks, 2 * width * open_trees)
-                stopped = _turned(mark, advance(mark, width), end, width, direction)
-                closing >>= 1
-            open_trees += 1
+                tree, closing = advance(tree, -4 * width), closing >> 1
+                stopped = _joint_turned(tree, end, width, direction)
             if stopped:
                 break
+            _mark(end, advance(tree, width), width)
         if stopped:
             break
         if uniform(rng) * weight < added:
             _copy(candidate, state, span)
         weight += added
-        if _turned(other, advance(other, 2 * width), end, width, direction):
+        if _joint_turned(marks, end, width, direction):
             break
     controls[ACCEPTANCE] = accepted / steps
     return steps

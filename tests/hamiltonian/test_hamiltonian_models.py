@@ -85,3 +85,24 @@ def test_subtracting_a_mean_leaves_the_pattern_sparse():
     }"""
     _, update = warmed_up(text, {"y": np.arange(200) % 7})
     assert update.target.sparsity().nnz < 5 * 200
+
+
+def test_the_metric_stays_exact_for_effects_with_many_weak_children():
+    """Each entry that links a group to one child is tiny, but together they are the group's whole ridge."""
+    text = """model {
+      for (i in 1:length(y)) {
+        y[i] ~ dnorm(level + group[g[i]] + noise[i], p[i])
+        noise[i] ~ dnorm(0, 9)
+      }
+      for (j in 1:20) { group[j] ~ dnorm(0, 4) }
+      level ~ dnorm(0, 1)
+    }"""
+    rng = np.random.default_rng(0)
+    g, p = np.repeat(np.arange(20), 300), np.tile(np.repeat([100, 2], [50, 250]), 20)
+    weights = 1 / (1 / p + 1 / 9)
+    y = rng.normal(0, 0.5, 20)[g] + rng.normal(0, weights**-0.5)
+    sampler, update = warmed_up(text, {"y": y, "g": g + 1, "p": p})
+    assert update.setting.length < 3
+    precision = 20 / (1 / 4 + 20 / weights.sum())
+    exact = stats.norm(np.average(y, weights=weights) * precision / (precision + 1), (precision + 1) ** -0.5)
+    assert_follows(sampler.sample(500, ["level"])["level"], exact, 400)

@@ -19,11 +19,12 @@ def upper(structure, values, x):
     )
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_solves_agree_with_numpy(seed):
+@pytest.mark.parametrize(("seed", "full_rows"), [*((seed, 0) for seed in range(12)), (40, 1), (50, 7), (30, 151)])
+def test_solves_agree_with_numpy(seed, full_rows):
     rng = np.random.default_rng(seed)
     size = 1 + 5 * seed
     root = rng.normal(size=(size, size)) * (rng.random((size, size)) < 2 / size)
+    root[rng.permutation(size)[:full_rows]] = rng.normal(size=(full_rows, size))
     matrix = root @ root.T + np.eye(size)
     elimination = analyse(sparse.csr_array(matrix))
     rows, columns = np.nonzero(matrix)

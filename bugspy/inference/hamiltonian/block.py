@@ -75,7 +75,7 @@ class Block:
             m.SHEARS: shears,
             h.CONTROLS: h.CONTROL_COUNT,
             h.POINTS: h.POINT_COUNT * (3 * width + WIDTH),
-            h.MARKS: 2 * width * h.MOST_DEPTH,
+            h.MARKS: 4 * width * h.MOST_DEPTH,
             h.WATCHED: MOST_WATCHED,
             h.SURVEY: (h.MOST_STATIONS + 1) * (MOST_WATCHED + 2),
         }

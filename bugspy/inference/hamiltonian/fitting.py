@@ -64,7 +64,9 @@ def recentre(block: Block, chains: list[Chain], draws: Draws, measured: float) -
     return Draws(draws.notes, np.array(positions), np.array(gradients))
 
 
-def candidates(block: Block, chains: list[Chain], draws: Draws, stage: int, old: Metric) -> dict[str, Metric]:
+def candidates(
+    block: Block, chains: list[Chain], draws: Draws, stage: int, old: Metric, *, far: bool
+) -> dict[str, Metric]:
     """Metrics by name, the likeliest to need few steps first. Before the final stage there may be only that."""
     target, size = block.target, block.target.size
     # Without a fixed target there is no lasting origin for a bend or a warp.
@@ -108,7 +110,9 @@ def candidates(block: Block, chains: list[Chain], draws: Draws, stage: int, old:
                 scale,
                 lambda chain, rows: _gradients(block, chains[chain], bends, rows),
             )
-            if curvature is not None and (fitted := fit_sparse(block.sparsity, curvature, scale, scatter)):
+            if curvature is not None and (
+                fitted := fit_sparse(block.sparsity, curvature, scale, scatter, drifting=far)
+            ):
                 labels = 3 * plate + block.sparsity.bands(plate)
                 add(
                     "sparse",

@@ -107,6 +107,10 @@ class Scatter:
     def scaled(self, scale: np.ndarray) -> "Scatter":
         return replace(self, draws=self.draws / scale, gradients=self.gradients * scale)
 
+    def through(self, root: np.ndarray) -> "Scatter":
+        """In the coordinates `z` of `draw = root @ z`."""
+        return replace(self, draws=self.draws @ np.linalg.inv(root).T, gradients=self.gradients @ root)
+
     def along(self, directions: np.ndarray) -> "Scatter":
         return replace(self, draws=self.draws @ directions.T, gradients=self.gradients @ directions.T)
 

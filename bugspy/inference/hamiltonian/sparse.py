@@ -64,7 +64,7 @@ class Sparsity:
 
 def find_sparsity(pattern: Any, most_work: float) -> Sparsity | None:
     """None if the metric would add more than `most_work` operations to a step, or be too dear to measure."""
-    elimination = analyse(pattern, most_work / (2 * DENSE_ENTRY), 1e7, shallow=True)
+    elimination = analyse(pattern, most_work / (2 * DENSE_ENTRY), max(1e7, most_work), shallow=True)
     if elimination is None:
         return None
     size = elimination.size
@@ -162,7 +162,7 @@ def _regression(residuals: np.ndarray, predictors: np.ndarray) -> np.ndarray:
 
 
 def fit_sparse(
-    sparsity: Sparsity, curvature: np.ndarray, scale: np.ndarray, scatter: Scatter
+    sparsity: Sparsity, curvature: np.ndarray, scale: np.ndarray, scatter: Scatter, *, drifting: bool
 ) -> tuple[Metric, Scatter] | None:
     """The metric, and the draws as it whitens them. `curvature` and `scatter` are by `position / scale`."""
     from scipy import sparse
@@ -181,20 +181,19 @@ def fit_sparse(
     inner = replace(scatter, draws=draws @ factor, gradients=gradients[:, :body])
     outer = replace(scatter, draws=draws[:, body:], gradients=scatter.gradients[:, order[body:]])
 
+    schur = _tail_block(sparsity, curvature) - coupling @ coupling.T
     stretch = _shrunk_scale(inner)
     inner, coupling = inner.scaled(stretch), coupling / stretch
     root = np.eye(tail)
     if tail:
-        if len(draws) > 3 * tail:
+        # In a drift everything seems to follow the tail, and that false coupling would hold it still.
+        if len(draws) > 3 * tail and not drifting:
             axes = np.linalg.eigh(outer.draws.T @ outer.draws)[1]
             slopes = axes @ _regression(inner.draws + inner.gradients, outer.draws @ axes)
             inner, coupling = replace(inner, draws=inner.draws - outer.draws @ slopes), coupling - slopes
         outer = replace(outer, gradients=outer.gradients - inner.gradients @ coupling.T)
-        root = np.diag(fit_scale(outer))
-        if len(draws) > 2 * tail:
-            deviations, axes = fit_matrix(outer.scaled(np.diag(root)))
-            root = root @ (axes.T * deviations @ axes)
-        outer = replace(outer, draws=outer.draws @ np.linalg.inv(root).T, gradients=outer.gradients @ root)
+        root = _tail_root(outer, schur)
+        outer = outer.through(root)
 
     # From here on in the target's own units, with the factor's diagonal moved into the scale.
     units = scale[order]
@@ -217,6 +216,29 @@ def fit_sparse(
         gradients=np.hstack([inner.gradients, outer.gradients])[:, place],
     )
     return metric, whitened
+
+
+def _tail_block(sparsity: Sparsity, curvature: np.ndarray) -> np.ndarray:
+    elimination, tail = sparsity.elimination, sparsity.tail
+    body = elimination.size - tail
+    slots, lower = slice(elimination.starts[body], None), np.zeros((tail, tail))
+    lower[elimination.rows[slots] - body, elimination.columns[slots] - body] = curvature[slots]
+    return lower + np.tril(lower, -1).T
+
+
+def _tail_root(scatter: Scatter, schur: np.ndarray) -> np.ndarray:
+    """A square root of the tail's covariance. Until the draws can fill a matrix, the curvature gives its shape."""
+    count, size = scatter.draws.shape
+    root = np.eye(size)
+    if count <= 3 * size:
+        units = 1 / np.sqrt(np.abs(np.diag(schur)) + 1e-9)
+        values, vectors = np.linalg.eigh(schur * units * units[:, None])
+        root = units[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-4)) @ vectors.T
+    root = root * fit_scale(scatter.through(root))
+    if count > 2 * size:
+        deviations, axes = fit_matrix(scatter.through(root))
+        root = root @ (axes.T * deviations @ axes)
+    return root
 
 
 def _needed_shears(sparsity: Sparsity, values: np.ndarray, variances: np.ndarray) -> np.ndarray:

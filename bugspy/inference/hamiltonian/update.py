@@ -239,7 +239,7 @@ class HamiltonianUpdate(Update):
         # The last draws serve the metric alone, since re-expressing them is slow.
         if self.target.effects and self._sweeps > DEFAULT_WINDOWS[0] and not (last and self._promising):
             draws = recentre(block, chains, draws.thinned(300), min(self._sweeps / 8, 24))
-        metrics = candidates(block, chains, draws, stage, before.metric)
+        metrics = candidates(block, chains, draws, stage, before.metric, far=far)
         if slowest is None:
             # The plain leapfrog loses energy on the way down, where an exact rotation may gain it.
             self.setting = Setting(next(iter(metrics.values())), step, stiffness=0.0 if far else 1.0)
