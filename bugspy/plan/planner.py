@@ -117,9 +117,7 @@ class Planner:
                     found.append(Step(cells_of(above), f"collapsed {site.method}", reason, Collapsed(site, joint)))
                     left = [latent for latent in left if latent not in above]
                 found.append(Step(joint.cells, "Gaussian block", "jointly normal given the rest", joint))
-            # A new value through a cut may leave a node impossible, and only a slice update searches its way out.
-            own = "slice" if stage.copies else method
-            return found + [step for latent in left for step in self._own_steps(self.problem, latent, own)]
+            return found + [step for latent in left for step in self._own_steps(self.problem, latent, method)]
 
         plan = self._staged("collapsed" if collapse else "Gibbs", self.problem, steps)
         return plan if not collapse or any(isinstance(s.update, Collapsed) for s in plan.steps) else None
@@ -143,9 +141,11 @@ class Planner:
             block += [latent for latent in others if counts and latent.discrete and not is_enumerable(latent)]
             if not block:
                 return found
-            for latent in rough_nodes(problem, [latent for latent in block if not latent.discrete], parameters=False):
+            sliced, reason = [latent for latent in block if not latent.discrete], "a cut may leave it far out"
+            if not stage.copies:
+                sliced = rough_nodes(problem, sliced, parameters=False)
                 reason = "the density has jumps or walls along it, which gradients cannot see"
-                found.append(Step(latent.cells, "slice", reason, single_site(problem, latent)))
+            found += [Step(latent.cells, "slice", reason, single_site(problem, latent)) for latent in sliced]
             # A cut reads the nodes' own cells in every sweep, which a block that is alone leaves behind.
             target = build_target(problem, block, alone=not found and not self.problem.roles.cuts)
             reason = "continuous, with gradients" + (", standardised by group" if target.effects else "")

@@ -5,6 +5,8 @@ import pytest
 from posteriors import assert_mean, assert_probabilities, sample
 from scipy import special, stats
 
+import bugspy
+
 
 @pytest.mark.parametrize("method", ["slice", "metropolis"])
 def test_discrete_proposals_stay_inside_fixed_limits(method):
@@ -79,3 +81,27 @@ def test_a_spike_survives_truncation_elsewhere(updates):
     fit = sample(model, {"k": 3, "n": [0, 0], "low": [0, 1]}, updates, thin=3)
     assert_mean(fit["log.q"], special.digamma(0.02) - special.digamma(5.02), slack=0.02)
     assert_mean(fit["log.r"], special.digamma(0.001) - np.log(2))
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_node_between_close_walls_does_not_hold_back_the_others(seed):
+    text = """model {
+      for (i in 1:4) {
+        y[i] ~ dnorm(0, 100) T(edge, edge + 1.2)
+        u[i] ~ dunif(0, top[z[i]])
+        z[i] ~ dcat(w[])
+      }
+      edge ~ dnorm(0, 1)
+      for (j in 1:2) { top[j] ~ dunif(0.4, 3) }
+      w[1:2] ~ ddirch(ones[])
+      for (j in 1:8) {
+        free[j] ~ dnorm(0, 1)
+        v[j] ~ dnorm(free[j], 1)
+      }
+    }"""
+    data = {"y": [1.1, 1.3, 1.2, 1.09], "u": [1.2, 0.2, 0.1, 0.9], "ones": [1, 1], "v": [2] * 8}
+    fit = bugspy.Sampler(bugspy.Model(text, data), seed=seed, cores=1).sample(2000, ["w", "free"])
+    assert (fit.summary()["ess_bulk"] > 1500).all()
+    # The components are exchangeable, and `free` is conjugate.
+    assert fit["w"][..., 0].mean() == pytest.approx(0.5, abs=0.02)
+    assert (fit["free"].mean(), fit["free"].var()) == pytest.approx((1, 0.5), abs=0.02)
