@@ -20,10 +20,11 @@ LARGE_RUNS = (
 )
 COLUMNS = {
     "setup": ("set-up s", 1),
-    "sweep": ("sweep ms", 1e3),
-    "gradient": ("gradient ms", 1e3),
+    "gradient": ("gradient µs", 1e6),
     "megabytes": ("peak MB", 1),
     "added_megabytes": ("MB above idle", 1),
+    "warmup": ("warm-up s", 1),
+    "sweep": ("sweep µs", 1e6),
 }
 
 

@@ -3,9 +3,11 @@
 The folder holds data.npz and inits.npz, so that reading the input costs next to no time or memory.
 """
 
+import gc
 import json
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter, process_time
 from typing import Any
@@ -15,28 +17,55 @@ import psutil
 
 import bugspy
 from benchmarks.engines.run_bugspy import prime
+from bugspy.algebra.expr import NO_CELLS
+from bugspy.inference.hamiltonian.update import HamiltonianUpdate
+from bugspy.inference.sweep import Sweep
 
-WARMUP, SECONDS = 150, 1.0
+SECONDS = 0.4
 Arrays = dict[str, np.ndarray]
 
 
-def sweeps(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, Any]:
-    """CPU seconds of set-up, of a sweep and of a gradient, for one chain."""
-    start = process_time()
-    sampler = bugspy.Sampler(bugspy.Model(model, data), inits, chains=1, seed=1, cores=1)
-    setup = process_time() - start
-    sampler.warmup(WARMUP)
-    sampler.sample(1, ["deviance"])
-    draws = 10
+def _seconds_each(run: Callable[[int], object]) -> float:
+    """The CPU seconds of one repetition, from a call of `run(count)` that is long enough to time."""
+    count = 4
     while True:
         start = process_time()
-        fit = sampler.sample(draws, ["deviance"])
-        seconds = process_time() - start
-        if seconds >= SECONDS:
-            break
-        draws *= 3
-    gradients = int(np.sum(fit.sample_stats.get("n_steps", 0)))
-    return {"setup": setup, "sweep": seconds / draws, "gradient": seconds / gradients if gradients else None}
+        run(count)
+        if (seconds := process_time() - start) >= SECONDS:
+            return seconds / count
+        count *= int(np.clip(1.2 * SECONDS / max(seconds, 1e-6), 2, 100))
+
+
+def _first_plan(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, Any]:
+    """Set-up is all that comes before adaptation: from the text to one compiled sweep of the first plan."""
+    start = process_time()
+    sampler = bugspy.Sampler(bugspy.Model(model, data), inits, chains=1, seed=1, cores=1)
+    chains, space, plan = sampler.chains, sampler.problem.space, sampler.planner.candidates()[0].build()
+    assert plan is not None
+    sweep = Sweep(plan.steps, space)
+    chains.grow(space)
+    sweep.start(chains)
+    chains.run(sweep.procedure(), 1, NO_CELLS)
+    figures: dict[str, Any] = {"setup": process_time() - start, "gradient": None}
+    for update in sweep.updates:
+        if isinstance(update, HamiltonianUpdate):
+            chains.set(np.array([update.target.want_density]), 0.0)
+            figures["gradient"] = _seconds_each(partial(chains.run, update.block.evaluate, cells=NO_CELLS))
+    return figures
+
+
+def sweeps(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, Any]:
+    """CPU seconds of set-up, a gradient, the default warm-up and then a sweep, for one chain."""
+    figures = _first_plan(model, data, inits)
+    gc.collect()
+    sampler = bugspy.Sampler(bugspy.Model(model, data), inits, chains=1, seed=1, cores=1)
+    start = process_time()
+    sampler.warmup()
+    warmup = process_time() - start
+    return figures | {
+        "warmup": warmup,
+        "sweep": _seconds_each(partial(sampler.chains.run, sampler.sweep, cells=NO_CELLS)),
+    }
 
 
 def first_draw(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, Any]:
