@@ -26,7 +26,7 @@ from bugspy.graph.names import count_of, join
 from bugspy.inference.exact.junction import Junction, Prior
 from bugspy.inference.exact.limits import TooLarge, named
 from bugspy.inference.exact.network import Element, Network
-from bugspy.inference.exact.propagation import Impossible, Posterior
+from bugspy.inference.exact.propagation import MOST_CULPRITS, Impossible, Posterior
 from bugspy.model import Model
 
 if TYPE_CHECKING:
@@ -297,7 +297,7 @@ class Answer(Mapping[str, Any]):
                     return error
         elements = {network.cell(element): element for element in self._evidence}
         findings = [f"{network.name(elements[c])} = {self._state(elements[c], self._cells[c])}" for c in cells]
-        if len(findings) > 12:
+        if len(findings) > MOST_CULPRITS:
             findings = [f"the findings on {named(network.graph, np.array(cells))}"]
         findings += [f"the data on {join(sorted(observed))}"] if observed else []
         subject = join(findings) if findings else "every state of the nodes"

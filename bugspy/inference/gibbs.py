@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bugspy.algebra.cost import work
+from bugspy.algebra.expr import NO_CELLS
 from bugspy.codegen.procedure import At, Procedure, call
 from bugspy.inference.chains import Chains
-from bugspy.inference.update import NO_CELLS, Update, Window
+from bugspy.inference.update import Update, Window
 from bugspy.kernels import conjugate, gaussian, single_site
 from bugspy.plan.conjugate import Conjugate, DirectDraw
 from bugspy.plan.gaussian import Gaussian

@@ -88,7 +88,7 @@ def _tests(problem: Problem, reads: np.ndarray) -> Iterator[_Test]:
             finding = f"{nodes.origin.text()} had an invalid parameter ({condition.message}), so do not trust its draws"
             yield _Test(condition.holds, nodes.origin.span, finding, True)
     for latent in problem.latents:
-        if latent.discrete and latent.bounds.hi > _HUGE_COUNT and not latent.nodes.hidden:
+        if latent.discrete and latent.bounds.hi > _HUGE_COUNT and _may_run_off(latent.nodes):
             finding = (
                 f"{latent.nodes.origin.text()} was above {_HUGE_COUNT:.0e}. Rounding spoils the density of a "
                 f"count near {LARGEST_COUNT:.0e}, so the posterior may be cut off there. Check for too vague a prior"
@@ -100,6 +100,10 @@ def _tests(problem: Problem, reads: np.ndarray) -> Iterator[_Test]:
             f"Extend {reference.name}, or keep {show(written)} in range"
         )
         yield _Test(space.adopt((value >= 1) & (value <= extent)), written.span, finding, True)
+
+
+def _may_run_off(counts: Nodes) -> bool:
+    return not counts.hidden and any(parameter.constant is None for parameter in counts.law.parameters)
 
 
 def _cautions(nodes: Nodes, problem: Problem) -> Iterator[Condition]:

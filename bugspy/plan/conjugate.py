@@ -24,8 +24,9 @@ from bugspy.plan.factor import Factor, reading, select
 from bugspy.plan.merge import merge
 from bugspy.plan.problem import Blanket, Latent, Problem
 from bugspy.plan.slicing import mask_of
-from bugspy.plan.statistics import accumulate, add_up, assignments, node_totals, slots, statistics
+from bugspy.plan.statistics import Statistic, accumulate, add_up, assignments, node_totals, slots, statistics
 
+Kind = tuple[str, float]  # a function of a node, such as (POWER, 2.0)
 _MOST_COLOURS = 16
 
 
@@ -81,32 +82,25 @@ def conjugate_updates(problem: Problem, latent: Latent) -> list[Any] | None:
 
 def _scalar(problem: Problem, latent: Latent, blanket: Blanket) -> Callable[[], Any] | None:
     space, size = problem.space, latent.size
-    own = mask_of(len(blanket.varying), latent.cells)
     limits = [
         const(default) if limit is None else problem.resolved(limit, size)
         for limit, default in zip(latent.limits, (-np.inf, np.inf), strict=True)
     ]
     if any(reading(Assign(latent.cells, limit), blanket.varying).any() for limit in limits):
         return None
-    found = statistics(without_limits(blanket.factors, own), own, blanket.varying)
-    if found is None or any(len(s.atoms) != 1 for s in found):
-        return None
-    if (match := _family({s.atoms[0][1:] for s in found}, latent.bounds)) is None:
+    if (found := scalar_statistics(blanket, latent.cells)) is None or not (match := family_of(found, latent.bounds)):
         return None
     family, first, exponent = match
 
     def build() -> Conjugate | DirectDraw:
-        (before, a), (after, b) = (
-            node_totals(problem, [s for s in found if (s.atoms[0][1:] == first) == wanted], latent.cells)
-            for wanted in (True, False)
-        )
+        gathering, a, b = two_coefficients(problem, found, first, latent.cells)
         value = _formula(family, exponent, Tensor(a, (size,), space), Tensor(b, (size,), space), limits)
         if value is not None:
-            return DirectDraw(family, latent.cells, [*before, *after, *_store(problem, latent.cells, value)])
+            return DirectDraw(family, latent.cells, [*gathering, *_store(problem, latent.cells, value)])
         table = space.allocate(4 * size).reshape(4, size)
         for cells, row in zip(table, (a, b, *limits), strict=True):
             space.assign(cells, row)
-        statements = [*before, *after, *assignments(problem, table.ravel())]
+        statements = [*gathering, *assignments(problem, table.ravel())]
         return Conjugate(family, latent.cells, exponent, table, statements)
 
     return build
@@ -137,8 +131,31 @@ def without_limits(factors: list[Factor], own: np.ndarray) -> list[Factor]:
     return [p for f in factors for p in ([f] if f.confines is None else select(f, ~own[f.confines]))]
 
 
-def _family(kinds: set[tuple[str, float]], bounds: Interval) -> tuple[str, tuple[str, float], float] | None:
+def scalar_statistics(blanket: Blanket, cells: np.ndarray) -> list[Statistic] | None:
+    """The terms of a blanket, if each is a function of one of the cells. Their own limits are left out."""
+    own = mask_of(len(blanket.varying), cells)
+    found = statistics(without_limits(blanket.factors, own), own, blanket.varying)
+    return None if found is None or any(len(s.atoms) != 1 for s in found) else found
+
+
+def kinds_of(found: list[Statistic]) -> set[Kind]:
+    return {s.atoms[0][1:] for s in found}
+
+
+def two_coefficients(
+    problem: Problem, found: list[Statistic], first: Kind, cells: np.ndarray
+) -> tuple[list[Any], Expr, Expr]:
+    """Statements that gather each node's terms, its coefficient of the kind `first`, and that of the other kind."""
+    (before, a), (after, b) = (
+        node_totals(problem, [s for s in found if (s.atoms[0][1:] == first) == wanted], cells)
+        for wanted in (True, False)
+    )
+    return [*before, *after], a, b
+
+
+def family_of(found: list[Statistic], bounds: Interval) -> tuple[str, Kind, float] | None:
     """The family with these statistics, its first statistic, and the exponent of its second."""
+    kinds = kinds_of(found)
     log, powers = (LOG, 1.0), [exponent for kind, exponent in kinds if kind == POWER]
     if kinds <= {log, (LOG_COMPLEMENT, 1.0)} and bounds.within(Interval(0, 1)):
         return "beta", log, 1.0

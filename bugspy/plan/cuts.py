@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from bugspy.algebra.expr import NO_CELLS
 from bugspy.algebra.flow import Flow
 from bugspy.algebra.plates import Assign, flatten
 from bugspy.plan.factor import select
@@ -50,7 +51,7 @@ def stages(problem: Problem) -> list[Stage]:
             for latent in problem.latents
             for part in select(latent, depth[component[latent.cells.reshape(latent.size, -1)[:, 0]]] == level)
         ]
-        cells = np.concatenate([np.zeros(0, np.int32), *(copy.cells for copy in copies)])
+        cells = np.concatenate([NO_CELLS, *(copy.cells for copy in copies)])
         plates = [*problem.definitions.needed(copies), *copies]
         found.append(Stage(compute(problem.space, plates, wanted=cells), latents))
     return found

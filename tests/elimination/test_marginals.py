@@ -69,6 +69,12 @@ MODELS = {
         {"y": 3},
         {"z": range(2)},
     ),
+    "at least so many": (
+        """for (i in 1:12) { z[i] ~ dbern(a)  y[i] ~ dnorm(m + z[i], 1)  not[i] <- 1 - z[i] }
+           v ~ dbern(b * step(sum(z) - 3))  w ~ dpois(0.5 + min(sum(not), 2))""",
+        {"y": np.arange(12) % 5 - 1.5, "v": 1, "w": 2},
+        {"z": range(2)},
+    ),
     "recurrence and routine": (
         """x[1] <- m  for (t in 1:6) { z[t] ~ dbern(a)  x[t + 1] <- b * x[t] + z[t] }
            s <- sort(x[2:4])  y[1] ~ dnorm(x[7], 1)  y[2] ~ dnorm(s[2], 2)""",
@@ -381,6 +387,33 @@ def test_a_product_over_all_earlier_states_is_narrow():
     exact = np.log(np.linalg.matrix_power(step, 20)[0].sum()) + stats.norm.logpdf(m)
     assert density_of(marginal.problem)(memory) == pytest.approx(exact)
     assert not rough_nodes(marginal.problem, marginal.problem.latents)
+
+
+def test_partial_sums_keep_only_the_states_that_matter():
+    text = """for (i in 1:48) { z[i] ~ dbern(a)  y[i] ~ dnorm(m * z[i], b) }  one ~ dbern(step(sum(z) - 1))"""
+    problem, marginal = summed(text, {"y": (y := np.linspace(-2, 1, 48)), "one": 1})
+    a, b, m = parameters(problem)
+    absent, present = (1 - a) * stats.norm.pdf(y, 0, b**-0.5), a * stats.norm.pdf(y, m, b**-0.5)
+    exact = np.log((absent + present).prod() - absent.prod()) + stats.norm.logpdf(m)
+    assert density_of(marginal.problem)(state(problem)) == pytest.approx(exact, abs=1e-10)
+    assert len(marginal.sums[0].elimination.circuit.terms) < 8 * 48
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_functions_of_sums(seed, monkeypatch):
+    monkeypatch.setattr("bugspy.plan.elimination.finite._NARROW", 0)  # sums short enough to enumerate are narrowed too
+    rng = np.random.default_rng(seed)
+    forms = ["step(%s - 4)", "equals(%s, 2)", "min(%s, 3)", "max(%s, 5)", "abs(%s - 3)", "%s"]
+    first, second = (
+        rng.choice(forms) % " + ".join(f"{rng.choice([1, 1, -1])} * z[{i + 1}]" for i in rng.permutation(11)[:count])
+        for count in (11, 6)
+    )
+    text = f"""for (i in 1:11) {{ z[i] ~ dbern(a / i) }}
+               y ~ dnorm(m * ({first}), 1)  v ~ dpois(b * abs({second}))"""
+    problem, marginal = summed(text, {"y": 1, "v": int(rng.integers(2))})
+    states, logs = enumerated(problem, marginal.cells, {"z": range(2)}, state(problem))
+    assert density_of(marginal.problem)(state(problem)) == pytest.approx(logsumexp(logs), abs=1e-9)
+    check_draws(marginal, states, logs)
 
 
 def test_many_chains_in_several_cache_blocks():

@@ -7,16 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.interval import Interval
 from bugspy.codegen.procedure import Procedure
 from bugspy.library.domains import Simplex
-from bugspy.plan.conjugate import without_limits
-from bugspy.plan.expand import LOG, LOG_COMPLEMENT, POWER
+from bugspy.plan.conjugate import family_of, kinds_of, scalar_statistics, two_coefficients
+from bugspy.plan.expand import LOG
 from bugspy.plan.problem import Latent, Problem
-from bugspy.plan.slicing import mask_of
-from bugspy.plan.statistics import assignments, node_totals, statistics
+from bugspy.plan.statistics import assignments
 
-_LOG, _LOG_COMPLEMENT, _LINEAR, _SQUARE = (LOG, 1.0), (LOG_COMPLEMENT, 1.0), (POWER, 1.0), (POWER, 2.0)
+_LOG = (LOG, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,34 +43,23 @@ def _closed_form(problem: Problem, latent: Latent) -> ClosedForm | None:
     ends = [d if limit is None else limit.constant for limit, d in zip(latent.limits, (-np.inf, np.inf), strict=True)]
     if (latent.domain is not None and not is_simplex) or any(end is None for end in ends):
         return None
-    blanket = problem.blanket(cells)
-    own = mask_of(len(blanket.varying), cells)
-    found = statistics(without_limits(blanket.factors, own), own, blanket.varying)
-    if not found or any(len(s.atoms) != 1 for s in found):
+    if not (found := scalar_statistics(problem.blanket(cells), cells)):
         return None
-    kinds = {s.atoms[0][1:] for s in found}
-    powers = [exponent for kind, exponent in kinds if kind == POWER]
-    first = _LOG
     mode: Callable[..., np.ndarray]
-    if is_simplex:
-        if kinds != {_LOG}:
+    if is_simplex and kinds_of(found) == {_LOG}:
+        first, mode = _LOG, partial(_dirichlet, latent.cells.shape)
+    elif not is_simplex and (match := family_of(found, latent.bounds)):
+        family, first, exponent = match
+        if family == "gamma" and _LOG not in kinds_of(found):  # monotone, so its top is at a limit
             return None
-        mode = partial(_dirichlet, latent.cells.shape)
-    elif kinds <= {_LOG, _LOG_COMPLEMENT} and latent.bounds.within(Interval(0, 1)):
-        mode = _beta
-    elif _SQUARE in kinds and kinds <= {_LINEAR, _SQUARE}:
-        first, mode = _LINEAR, _normal
-    elif len(powers) == 1 and kinds == {_LOG, (POWER, powers[0])} and latent.bounds.lo >= 0:
-        mode = partial(_gamma, powers[0])
+        mode = {"beta": _beta, "normal": _normal, "gamma": partial(_gamma, exponent)}[family]
     else:
         return None
-    space, statements = problem.space, []
-    table = space.allocate(2 * len(cells)).reshape(2, -1)
-    for row, wanted in zip(table, (True, False), strict=True):
-        before, total = node_totals(problem, [s for s in found if (s.atoms[0][1:] == first) == wanted], cells)
-        statements += before
-        space.assign(row, total)
-    gather = Procedure([*statements, *assignments(problem, table.ravel())])
+    gathering, *coefficients = two_coefficients(problem, found, first, cells)
+    table = problem.space.allocate(2 * len(cells)).reshape(2, -1)
+    for row, coefficient in zip(table, coefficients, strict=True):
+        problem.space.assign(row, coefficient)
+    gather = Procedure([*gathering, *assignments(problem, table.ravel())])
     return ClosedForm(cells, gather, table, mode, (ends[0], ends[1]))
 
 

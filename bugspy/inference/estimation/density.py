@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse
 
-from bugspy.algebra.expr import load
+from bugspy.algebra.expr import NO_CELLS, load
 from bugspy.algebra.flow import Flow, schedule
 from bugspy.algebra.interval import BIG, Interval
 from bugspy.algebra.plates import flatten, run
@@ -73,14 +73,14 @@ def formulate(graph: Graph, *, priors: bool) -> Density:
     cells = unknown_cells(graph, continuous)
     effects = dependent(continuous, flow.downstream(cells))
     read = [read.cells.ravel() for nodes in effects for read in nodes.reads()]
-    hyperparameters = cells[flow.upstream(np.concatenate([cells[:0], *read]))[cells]]
+    hyperparameters = cells[flow.upstream(np.concatenate([NO_CELLS, *read]))[cells]]
     if not priors:
         refuse_effects(graph, flow, sampled, continuous)
         graph = replace(graph, stochastic=_without_priors(graph, mask_of(graph.space.size, cells)))
     problem = lower(_anchored(graph, idle))
     summed = cells_of(latent for latent in problem.latents if latent.discrete)
     problem, observed, hidden = _sum_finite(_sum_counts(problem))
-    effect_cells = np.concatenate([cells[:0], *(nodes.cells.ravel() for nodes in effects)])
+    effect_cells = np.concatenate([NO_CELLS, *(nodes.cells.ravel() for nodes in effects)])
     return Density(problem, [*sampled, *roles.integrated], observed, hidden, summed, effect_cells, hyperparameters)
 
 

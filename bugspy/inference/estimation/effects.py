@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bugspy.algebra.expr import NO_CELLS
 from bugspy.algebra.flow import Flow
 from bugspy.algebra.plates import flatten
 from bugspy.errors import BugsError
@@ -48,7 +49,7 @@ def refuse_effects(graph: Graph, flow: Flow, sampled: list[Nodes], continuous: l
 
 
 def unknown_cells(graph: Graph, plates: Iterable[Nodes]) -> np.ndarray:
-    cells = np.concatenate([np.zeros(0, np.int32), *(nodes.cells.ravel() for nodes in plates)])
+    cells = np.concatenate([NO_CELLS, *(nodes.cells.ravel() for nodes in plates)])
     return cells[~graph.space.known[cells]]
 
 

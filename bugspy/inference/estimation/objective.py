@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.expr import load
+from bugspy.algebra.expr import NO_CELLS, load
 from bugspy.algebra.flow import Cycle, schedule
 from bugspy.algebra.plates import Apply, flatten, run
 from bugspy.codegen.procedure import PADDING, Procedure
@@ -33,8 +33,8 @@ class Objective:
         self.coordinates = coordinates = choose_coordinates(problem)
         self.size, self.nodes = len(coordinates.cells), cells_of(problem.latents)
         self.limit = np.where(coordinates.is_log, FARTHEST, np.inf)
-        potentials = self.hidden.potentials if self.hidden else self.nodes[:0]
-        weights = self.hidden.weights if self.hidden else self.nodes[:0]
+        potentials = self.hidden.potentials if self.hidden else NO_CELLS
+        weights = self.hidden.weights if self.hidden else NO_CELLS
 
         def inlined(plates: list[Any]) -> list[Any]:
             return [q for p in plates for q in ([p] if isinstance(p, Apply) else problem.definitions.inline(p))]
@@ -66,7 +66,7 @@ class Objective:
         self._leave = Procedure([*zero(np.array([total])), *compute(space, local.needed(rest, filled), rest, filled)])
         prepare = Procedure(loops(space, program.constant))
         self.closed = closed_forms(problem)
-        self.is_open = ~np.isin(coordinates.nodes, np.concatenate([self.nodes[:0], *(c.cells for c in self.closed)]))
+        self.is_open = ~np.isin(coordinates.nodes, np.concatenate([NO_CELLS, *(c.cells for c in self.closed)]))
         self.memory = np.append(space.values, np.zeros(PADDING))
         for cells in problem.graph.inputs.values():
             self.memory[cells] = problem.graph.space.values[cells]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bugspy.algebra import ops
-from bugspy.algebra.expr import CELL, Expr, load, take
+from bugspy.algebra.expr import CELL, NO_CELLS, Expr, load, take
 from bugspy.algebra.flow import Flow
 from bugspy.algebra.interval import BOOLEAN, REAL, Interval
 from bugspy.algebra.plates import flatten
@@ -52,14 +52,14 @@ def factorise(graph: Graph, flow: Flow, kept: np.ndarray, replaced: np.ndarray) 
         space.fix(cells, graph.space.values[cells])
     stochastic = [adopted(p, space) for n in graph.stochastic for p in select(n, kept[n.writes()[:, 0]])]
     definitions, lows, highs = _ranges(graph, space, stochastic)
-    unknown = np.concatenate([np.zeros(0, CELL), *(nodes.cells.ravel() for nodes in stochastic)])
+    unknown = np.concatenate([NO_CELLS, *(nodes.cells.ravel() for nodes in stochastic)])
     unknown = unknown[~space.known[unknown]]
     finite = highs[unknown] - lows[unknown] < MOST_STATES
     cells, slots = unknown[finite], unknown[~finite]
     variables = Variables(cells, lows[cells], np.maximum(highs[cells] - lows[cells], 0).astype(int) + 1)
 
     doubtful = flow.downstream(slots) if len(slots) else mask_of(flow.size)
-    switched = np.concatenate([np.zeros(0, CELL), *(n.writes()[:, 0] for n in stochastic)])
+    switched = np.concatenate([NO_CELLS, *(n.writes()[:, 0] for n in stochastic)])
     switched = switched[doubtful[switched]]
     switch = np.zeros(flow.size, CELL)
     switch[switched] = space.allocate(len(switched))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bugspy.algebra.expr import evaluate
+from bugspy.algebra.expr import NO_CELLS, evaluate
 from bugspy.algebra.flow import Flow, schedule
 from bugspy.algebra.plates import run
 from bugspy.errors import BugsError
@@ -20,7 +20,6 @@ from bugspy.inference.exact.factors import factorise
 from bugspy.plan.elimination.network import FIRST_INPUT, Network, offsets
 from bugspy.plan.elimination.scopes import Scopes
 from bugspy.plan.elimination.tabulate import Tables
-from bugspy.plan.program import NO_CELLS
 from bugspy.plan.slicing import mask_of
 
 Evidence = Mapping[int, float]  # cells and their values

@@ -6,17 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from bugspy.algebra.expr import NO_CELLS
 from bugspy.algebra.flow import Flow
 from bugspy.algebra.plates import flatten
 from bugspy.errors import BugsError
 from bugspy.graph import Graph
-from bugspy.inference.exact.junction import NO_CELLS, Evidence, Junction, Potentials, Prior
+from bugspy.inference.exact.junction import Evidence, Junction, Potentials, Prior
 from bugspy.inference.exact.limits import MOST_STATES, TooLarge, named, refuse_cuts
 from bugspy.plan.slicing import mask_of
 
 MOST_JOINT_ENTRIES = 1_000_000
 _MOST_JOINT_TERMS = 2e9  # of the circuit, over all the passes that one joint table takes
-_MOST_CULPRITS = 12
+MOST_CULPRITS = 12  # findings that a message lists
 
 
 class Impossible(Exception):
@@ -151,7 +152,7 @@ class Posterior:
         found: list[int] = []
         rest = list(self.evidence)
         while rest and not impossible(found):
-            if len(found) == _MOST_CULPRITS:
+            if len(found) == MOST_CULPRITS:
                 return sorted(found + rest)
             last = bisect.bisect(range(len(rest) - 1), 0, key=lambda k: impossible(found + rest[: k + 1]))
             found.append(rest[last])

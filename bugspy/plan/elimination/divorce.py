@@ -37,7 +37,7 @@ def _discrete_nodes(exprs: list[Expr], discrete: np.ndarray) -> list[Expr]:
 
 
 def divorced(scopes: Scopes) -> Scopes | None:
-    """The same density over more variables, each of which a new factor ties to its formula."""
+    """The same density over more variables, each of which a new factor ties to its formula. Both come last."""
     problem, space, plates = scopes.problem, scopes.problem.space, scopes.plates
     if not all(isinstance(plate, Assign) for plate in plates):
         return None

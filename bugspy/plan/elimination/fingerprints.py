@@ -25,12 +25,17 @@ def mix(*parts: Any) -> np.ndarray:
 
 
 @jit
+def scrambled(code: np.uint64) -> np.uint64:
+    code *= np.uint64(0xBF58476D1CE4E5B9)
+    code ^= code >> np.uint64(32)
+    code *= np.uint64(0x94D049BB133111EB)  # after one round, two changes of sign could cancel
+    return code ^ code >> np.uint64(29)
+
+
+@jit
 def _scramble(codes: np.ndarray) -> None:
     for i in range(len(codes)):
-        code = codes[i] * np.uint64(0xBF58476D1CE4E5B9)
-        code ^= code >> np.uint64(32)
-        code *= np.uint64(0x94D049BB133111EB)  # after one round, two changes of sign could cancel
-        codes[i] = code ^ code >> np.uint64(29)
+        codes[i] = scrambled(codes[i])
 
 
 def row_codes(codes: np.ndarray) -> np.ndarray:

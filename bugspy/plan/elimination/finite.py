@@ -66,7 +66,7 @@ def sum_finite(problem: Problem, excluded: np.ndarray) -> FiniteSum | None:
             if entries.sum() > _NARROW + _NARROW_EACH * len(entries) and (narrow := divorced(scopes)):
                 with contextlib.suppress(_TooDear):
                     if narrow.entries(narrow.tables).sum() < entries.sum():
-                        return _sum(narrow)
+                        return _sum(narrow, formulas=len(narrow.variables) - len(variables))
             return _sum(scopes)
         except _TooDear as refusal:
             stay, attempt = refusal.culprits, attempt + 1
@@ -79,7 +79,7 @@ def sum_finite(problem: Problem, excluded: np.ndarray) -> FiniteSum | None:
     return None
 
 
-def _sum(scopes: Scopes) -> FiniteSum | None:
+def _sum(scopes: Scopes, formulas: int = 0) -> FiniteSum | None:
     variables = scopes.variables
     repeated = np.concatenate([scopes.tables, *(plate.writes().ravel() for plate in scopes.plates)])
     entries = scopes.entries(repeated)
@@ -87,7 +87,7 @@ def _sum(scopes: Scopes) -> FiniteSum | None:
     if entries.sum() > most_entries:
         raise _TooDear(np.flatnonzero(scopes.behind(repeated[_heaviest(entries, most_entries)])))
     _check_neighbours(scopes)
-    tables = Tables(scopes)
+    tables = Tables(scopes, formulas=formulas)
     if not tables.feasible:
         return None
     tree = triangulate(tables.network, most_entries)

@@ -85,27 +85,31 @@ class Network:
     def possible_states(self) -> np.ndarray:
         """A mask over all states of those that each table supports (arc consistency)."""
         possible = np.ones(self.state_starts[-1], bool)
-        users = np.repeat(np.arange(self.tables), self.arities)[np.argsort(self.scopes, kind="stable")]
-        user_starts = offsets(np.bincount(self.scopes, minlength=len(self.sizes)))
         scratch = np.arange(self.tables), np.ones(self.tables, bool), np.zeros_like(possible)
-        _propagate(*self._arrays(), user_starts, users, possible, *scratch)
+        _propagate(self.arrays(), *self.users(), possible, scratch)
         return possible
 
     def restricted(self, possible: np.ndarray) -> "Network":
         """The network on a mask of states, which are numbered afresh. Variables with one state leave the scopes."""
         kept = np.zeros(len(self.entries), bool)
-        _mark_entries(*self._arrays(), possible, kept)
+        _mark_entries(self.arrays(), possible, kept)
         sizes = np.diff(offsets(possible)[self.state_starts])
         free = sizes[self.scopes] > 1
         scope_starts, entry_starts = offsets(free)[self.scope_starts], offsets(kept)[self.entry_starts]
         return Network(sizes, scope_starts, self.scopes[free], entry_starts, self.entries[kept])
 
-    def _arrays(self) -> tuple[np.ndarray, ...]:
+    def users(self) -> tuple[np.ndarray, np.ndarray]:
+        """The starts of each variable's tables, and those tables."""
+        tables = np.repeat(np.arange(self.tables), self.arities)[np.argsort(self.scopes, kind="stable")]
+        return offsets(np.bincount(self.scopes, minlength=len(self.sizes))), tables
+
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """The network as jitted code takes it."""
         return self.state_starts, self.scope_starts, self.scopes, self.entry_starts, self.entries
 
 
 @jit
-def _is_possible(state_starts: np.ndarray, scope: np.ndarray, entry: int, possible: np.ndarray) -> bool:
+def is_possible(state_starts: np.ndarray, scope: np.ndarray, entry: int, possible: np.ndarray) -> bool:
     for k in range(len(scope) - 1, -1, -1):
         first = state_starts[scope[k]]
         entry, state = divmod(entry, state_starts[scope[k] + 1] - first)
@@ -115,35 +119,18 @@ def _is_possible(state_starts: np.ndarray, scope: np.ndarray, entry: int, possib
 
 
 @jit
-def _mark_entries(
-    state_starts: np.ndarray,
-    scope_starts: np.ndarray,
-    scopes: np.ndarray,
-    entry_starts: np.ndarray,
-    entries: np.ndarray,
-    possible: np.ndarray,
-    kept: np.ndarray,
-) -> None:
+def _mark_entries(arrays: tuple, possible: np.ndarray, kept: np.ndarray) -> None:
+    state_starts, scope_starts, scopes, entry_starts, _ = arrays
     for table in range(len(scope_starts) - 1):
         scope, first = scopes[scope_starts[table] : scope_starts[table + 1]], entry_starts[table]
         for entry in range(entry_starts[table + 1] - first):
-            kept[first + entry] = _is_possible(state_starts, scope, entry, possible)
+            kept[first + entry] = is_possible(state_starts, scope, entry, possible)
 
 
 @jit
-def _propagate(
-    state_starts: np.ndarray,
-    scope_starts: np.ndarray,
-    scopes: np.ndarray,
-    entry_starts: np.ndarray,
-    entries: np.ndarray,
-    user_starts: np.ndarray,
-    users: np.ndarray,
-    possible: np.ndarray,
-    stack: np.ndarray,
-    waiting: np.ndarray,
-    supported: np.ndarray,
-) -> None:
+def _propagate(arrays: tuple, user_starts: np.ndarray, users: np.ndarray, possible: np.ndarray, scratch: tuple) -> None:
+    state_starts, scope_starts, scopes, entry_starts, entries = arrays
+    stack, waiting, supported = scratch
     top = len(stack)
     while top:
         top -= 1
@@ -151,7 +138,7 @@ def _propagate(
         waiting[table] = False
         scope, first = scopes[scope_starts[table] : scope_starts[table + 1]], entry_starts[table]
         for entry in range(entry_starts[table + 1] - first):
-            if entries[first + entry] != IMPOSSIBLE and _is_possible(state_starts, scope, entry, possible):
+            if entries[first + entry] != IMPOSSIBLE and is_possible(state_starts, scope, entry, possible):
                 rest = entry
                 for k in range(len(scope) - 1, -1, -1):
                     rest, state = divmod(rest, state_starts[scope[k] + 1] - state_starts[scope[k]])

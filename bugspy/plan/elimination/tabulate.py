@@ -11,6 +11,7 @@ from bugspy.algebra.distinct import classes_of, segments
 from bugspy.algebra.expr import CELL, Expr, const, load, take
 from bugspy.algebra.plates import Assign
 from bugspy.plan.elimination.fingerprints import Fingerprints, mix
+from bugspy.plan.elimination.lumping import lumped
 from bugspy.plan.elimination.network import CERTAIN, FIRST_INPUT, IMPOSSIBLE, Network, gather, offsets
 from bugspy.plan.elimination.scopes import Scopes
 from bugspy.plan.factor import ONE, ZERO, Factor
@@ -28,9 +29,11 @@ class Tables:
     With `prune`, states that the tables' zeros rule out are dropped. A factor whose variables are then all fixed
     is in `fixed_factors`. The others are multiplied where they have one scope, and make up `network`. Each input of
     the network is a sum of *potentials*, which are the distinct log densities of single factors in single states.
+
+    The last `formulas` variables stand for formulas (see `divorce`). One of their states may stand for several.
     """
 
-    def __init__(self, scopes: Scopes, *, prune: bool = True) -> None:
+    def __init__(self, scopes: Scopes, *, prune: bool = True, formulas: int = 0) -> None:
         self.definitions = definitions = scopes.problem.definitions
         self._expanded = scopes.expanded_factors()
         factors = [factor for factor, _ in self._expanded]
@@ -41,6 +44,8 @@ class Tables:
         entry_starts = offsets(scopes.entries(scopes.tables).astype(int))
         whole = Network(scopes.variables.sizes, *scopes.of(scopes.tables), entry_starts, entries)
         self.possible = whole.possible_states() if prune else np.ones(whole.state_starts[-1], bool)
+        if formulas:
+            whole, self.possible = lumped(whole, self.possible, self._codes, formulas)
         kept = whole.restricted(self.possible)
         self._fixed = kept.take(np.flatnonzero(kept.arities == 0)).entries - FIRST_INPUT
         self.feasible = bool(kept.sizes.all() and (self._fixed >= 0).all())
