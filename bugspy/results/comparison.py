@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,7 +63,7 @@ def for_criteria(fit: Fit) -> Fit:
 
 
 def pointwise(fit: Fit, variables: Nodes = None) -> tuple[np.ndarray, list[str]]:
-    """The log-likelihood as (chain, draw, observation), with variables in order of name, and its labels."""
+    """A copy of the log-likelihood as (chain, draw, observation), with variables in order of name, and its labels."""
     fit = for_criteria(fit)
     if not fit.log_likelihood or fit.draws < 2:
         raise BugsError(
@@ -86,7 +86,8 @@ def waic(fit: Fit, variables: Nodes = None) -> WAIC:
     """Watanabe's criterion, with the sample variance as the penalty, as in R's loo."""
     values, _ = pointwise(fit, variables)
     peak, penalty = values.max(axis=(0, 1)), values.var(axis=(0, 1), ddof=1)
-    elpd = peak + np.log(np.exp(values - peak).mean(axis=(0, 1))) - penalty
+    values -= peak
+    elpd = peak + np.log(np.exp(values, out=values).mean(axis=(0, 1))) - penalty
     unreliable = int((penalty > _UNRELIABLE_VARIANCE).sum())
     return WAIC(float(elpd.sum()), _standard_error(elpd), float(penalty.sum()), unreliable, elpd)
 
@@ -162,7 +163,8 @@ def _loo_table(fits: Mapping[str, Fit], variables: Nodes) -> pd.DataFrame:
     import arviz_stats
     import pandas as pd
 
-    results = {name: loo(fit, variables) for name, fit in fits.items()}
+    # The weights are as large as the log-likelihood, and ArviZ would copy them all to compare.
+    results = {name: replace(loo(fit, variables), log_weights=None) for name, fit in fits.items()}
     counts = {name: result.n_data_points for name, result in results.items()}
     if len(set(counts.values())) > 1:
         details = [f"{name}: {count:,} observations" for name, count in counts.items()]
