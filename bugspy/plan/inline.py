@@ -106,27 +106,36 @@ class Definitions:
         # Substituting into a reduction would turn a vectorised loop into as many copies of its formula.
         most = _MOST_COPIED if any(expr.shape for expr in exprs) else _MOST_COPIED // 4
         kept = {s for s, count in uses.items() if count > 2 and count * (self._sizes[s] - 1) > most}
-        return rewrite(exprs, lambda node: self._resolve(node, kept))
+        tables: dict[Any, Interval] = {}  # the elements of a vector are picked from one table, which may be large
 
-    def _resolve(self, node: Expr, kept: set[int]) -> Expr | None:
-        if node.op not in ("load", "pick"):
-            return None
+        def resolved(node: Expr) -> Expr | None:
+            if node.op == "load":
+                return self._resolve_load(node, kept)
+            if node.op != "pick":
+                return None
+            if node.content not in tables:
+                tables[node.content] = self._bounds_of(node.data, self._sources(node.data))
+            return _narrowed(node, tables[node.content])
+
+        return rewrite(exprs, resolved)
+
+    def _resolve_load(self, node: Expr, kept: set[int]) -> Expr:
         cells = node.data
         sources = self._sources(cells)
-        present = values_among(sources)
-        if node.op == "load" and len(present) == 1:
-            if present[0] == _KNOWN:
+        source = int(sources.flat[0])
+        if (sources == source).all():
+            if source == _KNOWN:
                 return const(self.space.values[cells])
-            if (formula := self._formulas[present[0]]) is not None and present[0] not in kept:
+            if (formula := self._formulas[source]) is not None and source not in kept:
                 instances = self._instance[cells]
                 same = formula.shape == cells.shape and np.array_equal(instances, np.arange(cells.size, dtype=CELL))
                 return formula if same and cells.ndim == 1 else take(formula, instances)
+        return _narrowed(node, self._bounds_of(cells, sources))
+
+    def _bounds_of(self, cells: np.ndarray, sources: np.ndarray) -> Interval:
+        present = values_among(sources)
         known = [interval.of_values(self.space.values[cells[sources == _KNOWN]])] if _KNOWN in present else []
-        found = interval.hull(*known, *(self._bounds[source] for source in present if source != _KNOWN))
-        bounds = Interval(
-            max(found.lo, node.bounds.lo), min(found.hi, node.bounds.hi), found.integer or node.bounds.integer
-        )
-        return redirect(node, cells, bounds)
+        return interval.hull(*known, *(self._bounds[source] for source in present if source != _KNOWN))
 
     def needed(self, readers: Iterable[Any], *cells: np.ndarray) -> list[Any]:
         """The plate instances that the readers and the cells come from."""
@@ -141,6 +150,14 @@ class Definitions:
             self._source, self._instance = np.zeros((2, self.space.size * 5 // 4), CELL)
             for new, values in zip((self._source, self._instance), old, strict=True):
                 np.copyto(new[:used], values, where=values != 0)  # untouched pages cost no memory
+
+
+def _narrowed(node: Expr, found: Interval) -> Expr:
+    """A load or a pick, with what is known of its cells added to its own bounds."""
+    own = node.bounds
+    return redirect(
+        node, node.data, Interval(max(found.lo, own.lo), min(found.hi, own.hi), found.integer or own.integer)
+    )
 
 
 def _widened(bounds: Interval) -> Interval:
