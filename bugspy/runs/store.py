@@ -8,7 +8,7 @@ import threading
 import weakref
 import zlib
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class DrawStore:
         self.count = self._written = count
         self.crc = crc  # of what is in the file
         self._array: np.ndarray | None = None
-        self._file: IO[bytes] | None = None
+        self._file: BinaryIO | None = None
         self._writer: threading.Thread | None = None
         self._draw_bytes = DOUBLE.itemsize * chains * width
         self.slab = max(1, _SLAB_BYTES // max(1, self._draw_bytes))  # draws
@@ -120,10 +120,11 @@ class DrawStore:
             rest = rest[file.write(rest) :]
         self._written, self.crc = self._written + draws.shape[1], zlib.crc32(data.data, self.crc)
 
-    def _open(self) -> IO[bytes]:
+    def _open(self) -> BinaryIO:
         if self._file is None:
             if self.path is None:
-                self._file = tempfile.TemporaryFile(buffering=0, prefix="bugspy-")  # noqa: SIM115
+                # On Windows it is a wrapper with the same methods.
+                self._file = cast("BinaryIO", tempfile.TemporaryFile(buffering=0, prefix="bugspy-"))  # noqa: SIM115
             else:
                 self._file = self.path.open("r+b" if self.path.exists() else "w+b", buffering=0)
             weakref.finalize(self, self._file.close)
