@@ -66,8 +66,10 @@ def draw_counts(
         record, chances = series.open_row(x, m, table)
         n, term = y[series.START], 1.0
         rest = _uniform(seed, site) * y[series.SUM] - term
+        # The derivative by the slope is the mean, less the lowest count.
+        is_long = record[series.LOW] + y[series.BY_SLOPE] - n > MOST_SINGLE_TERMS
         while rest > 0:
-            if n >= y[series.START] + MOST_SINGLE_TERMS:
+            if is_long or n >= y[series.START] + MOST_SINGLE_TERMS:
                 n = invert_panels(record, x, chances, y, n + 1, rest)
                 break
             term *= series.ratio_at(record, x, chances, x[series.SHIFT], n)

@@ -16,7 +16,7 @@ from bugspy.algebra.tensor import Tensor
 from bugspy.errors import Span
 from bugspy.graph import Nodes
 from bugspy.library import Condition, Law
-from bugspy.plan.elimination.series_sum import LARGEST_COUNT
+from bugspy.plan.elimination.series import LARGEST_COUNT
 from bugspy.plan.evidence import adopted
 from bugspy.plan.factor import ONE, ZERO, Sum
 from bugspy.plan.merge import merge

@@ -307,6 +307,10 @@ LONG_SERIES = {
         "N ~ dbin(a, 400000)  y ~ dbin(b * exp(m) / 1.0E5, N)",
         lambda n, a, b, m: stats.binom.logpmf(n, 400_000, a) + stats.binom.logpmf(0, n, b * np.exp(m) / 1e5),
     ),
+    "skewed bell": (
+        "N ~ dnegbin(a / 50, 3000 * b)  y ~ dpois(N * exp(m) / 1.0E5)",
+        lambda n, a, b, m: stats.nbinom.logpmf(n, 3000 * b, a / 50) - n * np.exp(m) / 1e5,
+    ),
     "rare detection": (
         "N ~ dnegbin(a / 5000, exp(m))  v ~ dbin(1 - pow(1 - b / 20000, N), 9)  y ~ dbin(0, N)",
         lambda n, a, b, m: (

@@ -309,6 +309,16 @@ def test_fixed_effects_are_estimated(prior, formula, expected):
     assert optimize(*groups(prior, formula), method="ml")["e"] == pytest.approx(expected, rel=1e-5)
 
 
+def test_abundance_with_no_finite_estimate():
+    """Counts at a site that are negatively correlated are likeliest as independent Poisson counts."""
+    text = """model { a ~ dnorm(0, 0.01)\n b ~ dnorm(0, 0.01)
+      for (i in 1:30) { N[i] ~ dpois(exp(a))\n for (j in 1:2) { y[i, j] ~ dbin(ilogit(b), N[i]) } } }"""
+    y = np.sort(RNG(1).poisson(2, (2, 30)))
+    with pytest.warns(BugsWarning, match="NOT IDENTIFIED|NO FINITE ESTIMATE"):
+        result = optimize(text, {"y": np.column_stack([y[0], y[1, ::-1]])}, method="ml", seed=1)
+    assert result.log_likelihood == pytest.approx(stats.poisson.logpmf(y, y.mean()).sum(), abs=1e-3)
+
+
 def test_a_parameter_without_data_has_its_prior_mode_and_a_prediction_changes_nothing():
     text = """model { for (k in 1:3) { p[k] ~ dbeta(3, 2) }\n for (k in 1:2) { y[k] ~ dbin(p[k], 7) }
       gap <- p[3] - p[1]\n new ~ dnorm(0, 100 * p[1])\n unused ~ dgamma(0.001, 0.001) }"""

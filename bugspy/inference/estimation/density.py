@@ -26,6 +26,8 @@ from bugspy.plan.problem import Problem, cells_of, lower
 from bugspy.plan.slicing import mask_of, needed
 from bugspy.plan.space import Space
 
+_LARGEST_COUNT = 1e9  # past this, a climb would find peaks in the rounding of the density
+
 
 @dataclass(frozen=True, eq=False)
 class Hidden:
@@ -123,7 +125,7 @@ def _without_priors(graph: Graph, parameters: np.ndarray) -> list[Nodes]:
 def _sum_counts(problem: Problem) -> Problem:
     """Counts without an upper bound are summed as series, inside the factors."""
     for latent in problem.latents:
-        if latent.discrete and (series := sum_series(problem, latent)):
+        if latent.discrete and (series := sum_series(problem, latent, _LARGEST_COUNT)):
             others = [other for other in problem.latents if other is not latent]
             problem = replace(problem, latents=others, factors=series.factors)
     return problem

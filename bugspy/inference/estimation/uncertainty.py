@@ -109,5 +109,8 @@ def _runs_off(objective: Objective, position: np.ndarray, value: float, outward:
 
 def _is_kink(objective: Objective, position: np.ndarray, value: float, step: np.ndarray) -> bool:
     """Whether the objective falls away in proportion to a tiny step, not to its square."""
-    near, far = (2 * value - objective(position + s)[0] - objective(position - s)[0] for s in (step, 4 * step))
-    return bool(near == np.inf or (near > 1e-9 + 1e-12 * abs(value) and far < 8 * near))
+    steps = np.outer([1, 4, 0.01, 0.02, 0.03], step)
+    near, far, *tiny = (2 * value - objective(position + s)[0] - objective(position - s)[0] for s in steps)
+    # Rounding, which is large where counts are, does not shrink with the step.
+    rounding = 1e-9 + 1e-12 * abs(value) + 10 * np.abs(tiny).max()
+    return bool(near == np.inf or (near > rounding and far < 8 * near))

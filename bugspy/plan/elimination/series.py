@@ -20,6 +20,9 @@ from bugspy.plan.problem import Latent, Problem
 from bugspy.plan.slicing import mark_dependents, mask_of
 from bugspy.plan.terms import operands, terms
 
+# The log density of a count is a difference of terms like `n log(n)`. Here their rounding reaches 0.01, whether
+# the count is summed out or not.
+LARGEST_COUNT = 1e12
 _FEW_VALUES = 8  # are as quick to enumerate
 _LARGEST_LOW = 1e4  # larger counts make long series, and follow gradients well
 _MOST_GAMMAS = 1e7  # in all records together
@@ -43,8 +46,11 @@ def _require(condition: Any) -> None:
         raise _NoSeries
 
 
-def sum_series(problem: Problem, latent: Latent) -> SeriesSum | None:
-    """Sum out a plate of counts, if no factor holds two of them and each one's terms are a series."""
+def sum_series(problem: Problem, latent: Latent, largest: float = LARGEST_COUNT) -> SeriesSum | None:
+    """Sum out a plate of counts, if no factor holds two of them and each one's terms are a series.
+
+    A series that peaks above `largest` gets zero density.
+    """
     if latent.nodes.cells.ndim > 1 or latent.bounds.hi - latent.bounds.lo < _FEW_VALUES:
         return None
     size = problem.space.size
@@ -54,7 +60,7 @@ def sum_series(problem: Problem, latent: Latent) -> SeriesSum | None:
     series = _Series(latent, varying)
     try:
         counts = [series.add(factor) for factor in near]
-        records, record = series.records()
+        records, record = series.records(largest)
     except _NoSeries:
         return None
     plate = series.plate(problem, records, record)
@@ -189,7 +195,7 @@ class _Series:
             _require(np.array_equal(site, np.arange(self.sites)))
             self.shifts.append((site, shift))
 
-    def records(self) -> tuple[np.ndarray, np.ndarray]:
+    def records(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
         """The distinct records, and the number of each site's."""
         _require((self.low >= 0) & (self.low <= np.minimum(self.high, _LARGEST_LOW)))
         gammas = np.concatenate(self.gammas, axis=1)
@@ -209,7 +215,7 @@ class _Series:
         partner = b[np.arange(self.sites), counts[1] - 1] if self.shifts else np.full(self.sites, np.inf)
         numbers = np.hstack([a, b, c])
         numbers = np.take_along_axis(numbers, np.argsort(np.isinf(numbers), axis=1, kind="stable"), axis=1)
-        head = np.column_stack([self.low, self.high, partner, self.power, *counts])
+        head = np.column_stack([self.low, self.high, np.full(self.sites, reach), partner, self.power, *counts])
         same = distinct(np.hstack([head, numbers]).T, self.sites)
         records = np.hstack([head[same.first()], np.zeros((same.total, layout.TABLED)), numbers[same.first()]])
         records[np.isinf(records[:, layout.PARTNER]), layout.PARTNER] = np.nan

@@ -2,6 +2,8 @@
 
 On a panel the terms are nearly a polynomial, which the Gauss rule of the discrete Chebyshev polynomials sums
 from a few points (Gautschi 2004, section 1.5.2). Panels grow with the series, so its length hardly matters.
+A bell that is far from both ends needs still fewer: the trapezoid rule converges geometrically on it (Trefethen
+and Weideman 2014), so one term stands for each panel.
 """
 
 import math
@@ -29,6 +31,7 @@ _POINTS = 8
 _LEGENDRE = tuple(np.polynomial.legendre.leggauss(_POINTS)[0].tolist())  # the points of an endless panel
 _SHORTEST = 32.0  # of a panel, other than a single term
 _LOG_RANGE = 4.0  # of the terms in a panel, for which the rule errs by less than the tolerance
+_STRIDES_IN_SD = 1.5  # on a normal curve, the trapezoid rule then errs by exp(-44)
 _LAST_WHOLE = 2.0**53
 
 
@@ -79,22 +82,33 @@ def _is_last(record: Floats, x: Floats, chances: int, start: float, n: float, to
 
 
 @subroutine
-def sum_panels(record: Floats, x: Floats, chances: int, start: float, y: Floats) -> bool:
+def bell_stride(record: Floats, x: Floats, chances: int, start: float, mode: float) -> float:
+    """The step between the terms that are enough for a wide bell that rises from `start`, or 0 for other series."""
+    rise = mode - start
+    if not (2 * rise < start - record[LOW] and 4 * rise < record[HIGH] - mode):
+        return 0.0
+    sd = math.sqrt(rise / math.log(terms.ratio_at(record, x, chances, x[SHIFT], start)))
+    return np.floor(sd / _STRIDES_IN_SD) if _SHORTEST < sd < rise else 0.0
+
+
+@subroutine
+def sum_panels(record: Floats, x: Floats, chances: int, start: float, stride: float, y: Floats) -> bool:
     """Fill in the sum from `start` and its derivatives. False if the terms overflow, or outlast whole numbers."""
     low, shifted, by_chance = record[LOW], not math.isnan(record[PARTNER]), advance(y, OUTPUTS)
     n, total, moment, by_shift = start, 0.0, 0.0, 0.0
     for j in range(chances):
         by_chance[j] = 0.0
     while not _is_last(record, x, chances, start, n, total):
-        length = _panel_length(record, x, chances, n)
+        length = 1.0 if stride else _panel_length(record, x, chances, n)
         for k in range(_POINTS if length > 1 else 1):
             count, share = _share(record, x, chances, start, n, length, k)
+            share *= max(stride, 1.0)
             total += share
             moment += share * (count - start)
             by_shift += share * terms.digamma(count + x[SHIFT]) if shifted else 0.0
             for j in range(chances):
                 by_chance[j] += share * terms.log_any_success_slope(x[INPUTS + 2 * j], count)
-        n += length
+        n += max(stride, length)
         if not (total < math.inf and n < _LAST_WHOLE):
             return False
     y[SUM], y[START], y[BY_SLOPE] = total, start, start - low + moment / total

@@ -7,7 +7,7 @@ import numpy as np
 
 from bugspy.algebra.plates import Routine
 from bugspy.jit import Floats, Ints, advance, jit, kernel, pointer_like, subroutine
-from bugspy.plan.elimination.series_panels import MOST_SINGLE_TERMS, sum_panels
+from bugspy.plan.elimination.series_panels import MOST_SINGLE_TERMS, bell_stride, sum_panels
 from bugspy.plan.elimination.series_terms import (
     BY_SHIFT,
     BY_SLOPE,
@@ -18,6 +18,7 @@ from bugspy.plan.elimination.series_terms import (
     PARTNER,
     RATE,
     RATIOS,
+    REACH,
     SHIFT,
     SLOPE,
     START,
@@ -34,30 +35,27 @@ from bugspy.plan.elimination.series_terms import (
     ratio_at,
 )
 
-# A series that peaks later has zero density. The log density of a count is a difference of terms like `n log(n)`,
-# and here their rounding reaches 0.01, whether the count is summed out or not.
-LARGEST_COUNT = 1e12
 _LARGEST = 1e280
 
 
 @subroutine
-def _late_start(record: Floats, x: Floats, chances: int) -> float:
-    """The largest count whose earlier terms are negligible together, or NaN if the mode is out of reach."""
+def _late_start(record: Floats, x: Floats, chances: int) -> tuple[float, float]:
+    """A late count whose earlier terms are negligible together, and the mode. NaN if that is out of reach."""
     low, raised = record[LOW], max(x[SHIFT], record[PARTNER])
-    below, mode = low, LARGEST_COUNT
+    below, mode = low, low + record[REACH]
     if not ratio_at(record, x, chances, raised, mode) <= 1:
-        return math.nan
+        return math.nan, math.nan
     while mode - below > 1:
         middle = np.floor((below + mode) / 2)
         below, mode = (middle, mode) if ratio_at(record, x, chances, raised, middle) > 1 else (below, middle)
     # With the raised shift the terms are no smaller, and they rise all the way to the mode.
     level = log_term(record, x, chances, x[SHIFT], low, mode) + math.log(TOLERANCE / (mode - low))
     start, above = low, mode
-    while above - start > 1:
+    while above - start > max(1.0, (mode - above) / 32):
         middle = np.floor((start + above) / 2)
         negligible = log_term(record, x, chances, raised, low, middle) < level
         start, above = (middle, above) if negligible else (start, middle)
-    return start
+    return start, mode
 
 
 @subroutine
@@ -126,11 +124,12 @@ def _sum_any(record: Floats, x: Floats, chances: int, y: Floats) -> None:
     low, shift = record[LOW], x[SHIFT]
     if _climb(record, x, chances, low, 4 * TABLED, y):
         return
-    start = _late_start(record, x, chances)
-    if start >= low and _climb(record, x, chances, start, MOST_SINGLE_TERMS, y):
+    start, mode = _late_start(record, x, chances)
+    stride = bell_stride(record, x, chances, start, mode)
+    if not stride and mode - start < MOST_SINGLE_TERMS / 2 and _climb(record, x, chances, start, MOST_SINGLE_TERMS, y):
         if start > low and not math.isnan(record[PARTNER]):
             y[BY_SHIFT] += digamma(start + shift) - digamma(low + shift)
-    elif not (start >= low and sum_panels(record, x, chances, start, y)):
+    elif not (start >= low and sum_panels(record, x, chances, start, stride, y)):
         y[LOG_START] = y[SUM] = y[START] = y[BY_SLOPE] = y[BY_SHIFT] = math.nan
         return
     y[LOG_START] = log_term(record, x, chances, shift, low, start) if start > low else 0.0

@@ -26,7 +26,8 @@ SLOPE, RATE, SHIFT, RECORD, INPUTS = range(5)
 # derivatives are those of the log of the whole. The row ends with a derivative and two spare cells for each chance.
 LOG_START, SUM, START, BY_SLOPE, BY_SHIFT, OUTPUTS = range(6)
 # A record. PARTNER is NaN if there is no factor `n + shift`. The numbers a, b and c follow the tabled ratios.
-LOW, HIGH, PARTNER, POWER, A_COUNT, B_COUNT, C_COUNT, RATIOS = range(8)
+# A series whose mode is more than REACH above its lowest count has zero density.
+LOW, HIGH, REACH, PARTNER, POWER, A_COUNT, B_COUNT, C_COUNT, RATIOS = range(9)
 
 
 def output_width(input_width: int) -> int:
