@@ -77,4 +77,7 @@ def along_rows(combine: np.ufunc, table: np.ndarray) -> np.ndarray:
 def segments(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For consecutive segments of the given lengths, each element's segment and its place in it."""
     segment = np.repeat(np.arange(len(lengths)), lengths)
-    return segment, np.arange(len(segment)) - (np.cumsum(lengths) - lengths)[segment]
+    place = np.arange(len(segment))
+    if len(lengths) > 1:
+        place -= (np.cumsum(lengths) - lengths)[segment]
+    return segment, place

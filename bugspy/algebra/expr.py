@@ -21,6 +21,7 @@ from bugspy.algebra.interval import ANYTHING, Interval
 CELL = np.int32
 NOWHERE = 0  # the cell that always holds NaN: undefined elements, and subscripts out of range
 NO_CELLS = np.zeros(0, CELL)
+_BLOCK = 1 << 15  # instances evaluated at a time, which bounds the memory for intermediate results
 
 
 @dataclass(frozen=True)
@@ -349,27 +350,38 @@ def evaluate(
     expr: Expr, memory: np.ndarray, shape: tuple[int, ...] = (), rng: np.random.Generator | None = None
 ) -> np.ndarray:
     """The value in numpy, broadcast to at least `shape`, given the contents of memory."""
-    shape = np.broadcast_shapes(shape, expr.shape)
-    order = walk([expr])
-    last_user = {arg: node for node in order for arg in node.args}
-    values: dict[Expr, Any] = {}
+    shape, order = np.broadcast_shapes(shape, expr.shape), walk([expr])
     with np.errstate(all="ignore"):
-        for node in order:
-            args = [values[arg] for arg in node.args]
-            for arg in node.args:  # so that a long formula holds only a few columns at a time
-                if last_user[arg] is node:
-                    values.pop(arg, None)
-            if node.op == "const":
-                values[node] = node.data
-            elif node.op == "load":
-                values[node] = memory[node.data]
-            elif node.op == "pick":
-                values[node] = memory[picked_cells(node, args[1])]
-            elif PRIMITIVES[node.op].random:
-                values[node] = PRIMITIVES[node.op].numpy(rng, shape, *args)
-            else:
-                values[node] = PRIMITIVES[node.op].numpy(*args)
-    return np.broadcast_to(np.asarray(values[expr], np.float64), shape)
+        if len(expr.shape) == 1 and expr.shape[0] > _BLOCK and expr.args and not expr.random:
+            value = np.empty(expr.shape)
+            for start in range(0, len(value), _BLOCK):
+                rows = slice(start, start + _BLOCK)
+                value[rows] = evaluate_rows(order, memory, rows)
+        else:
+            value = evaluate_rows(order, memory, ..., lambda draw, args: draw(rng, shape, *args))
+    return np.broadcast_to(np.asarray(value, np.float64), shape)
+
+
+def evaluate_rows(order: list[Expr], memory: np.ndarray, rows: Any, draw: Callable[..., Any] | None = None) -> Any:
+    """Some instances of an expression, given its `walk`. `draw` calls a random primitive on its arguments."""
+    values: dict[Expr, Any] = {}
+    # Whole columns may be large, so each is let go after its last use.
+    last_user = {arg: node for node in order for arg in node.args} if rows is ... else {}
+    for node in order:
+        args = [values[arg] for arg in node.args]
+        for arg in node.args if last_user else ():
+            if last_user[arg] is node:
+                values.pop(arg, None)
+        if node.op in ("const", "load"):
+            column = node.data[rows] if node.shape else node.data
+            values[node] = column if node.op == "const" else memory[column]
+        elif node.op == "pick":
+            values[node] = memory[look_up(node.data, *args)]
+        elif draw and PRIMITIVES[node.op].random:
+            values[node] = draw(PRIMITIVES[node.op].numpy, args)
+        else:
+            values[node] = PRIMITIVES[node.op].numpy(*args)
+    return values[order[-1]]
 
 
 def picked_cells(node: Expr, column: np.ndarray) -> np.ndarray:

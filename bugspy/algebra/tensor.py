@@ -221,7 +221,7 @@ class Workspace:
         if self.size > len(self._values):
             # np.zeros touches no page, so cells that never get a value cost no memory.
             values, known = np.zeros(2 * self.size), np.zeros(2 * self.size, bool)
-            known[:start] = self._known[:start]
+            np.copyto(known[:start], True, where=self._known[:start])
             np.copyto(values[:start], self._values[:start], where=self._values[:start] != 0)
             self._values, self._known = values, known
         return np.arange(start, self.size, dtype=CELL)

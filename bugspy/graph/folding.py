@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bugspy.algebra.expr import PRIMITIVES, Expr, const, look_up, substitute, walk
+from bugspy.algebra.expr import Expr, const, evaluate_rows, substitute, walk
 from bugspy.algebra.flow import Flow, schedule
 from bugspy.algebra.plates import Apply, Assign, Recurrence, flatten, run
 from bugspy.algebra.tensor import Tensor, Workspace
@@ -102,18 +102,4 @@ def run_recurrence(recurrence: Recurrence, memory: np.ndarray, wanted: list[np.n
             if isinstance(plate, Apply):
                 run([plate.take(rows)], memory)
             else:
-                memory[plate.cells[rows]] = _evaluate_rows(orders[number], rows, memory)
-
-
-def _evaluate_rows(order: list[Expr], rows: np.ndarray, memory: np.ndarray) -> np.ndarray:
-    values: dict[Expr, Any] = {}
-    for node in order:
-        args = [values[arg] for arg in node.args]
-        if node.op == "pick":
-            values[node] = memory[look_up(node.data, *args)]
-        elif args:
-            values[node] = PRIMITIVES[node.op].numpy(*args)
-        else:
-            column = node.data[rows] if node.shape else node.data
-            values[node] = column if node.op == "const" else memory[column]
-    return values[order[-1]]
+                memory[plate.cells[rows]] = evaluate_rows(orders[number], memory, rows)

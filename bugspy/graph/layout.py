@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bugspy.algebra.cost import is_consecutive
 from bugspy.algebra.expr import CELL, NOWHERE
 from bugspy.errors import BugsError
 from bugspy.graph import faults
@@ -180,7 +181,8 @@ def _define(
     new = order[store[order] == NOWHERE]
     check_size(ev.space.size + len(new), f"With {variable.name}, the model", relation.span)
     store[new] = ev.space.allocate(len(new))
-    return Origin(relation, target.loops, scope, store[flat])
+    is_all_in_order = flat.size == store.size and is_consecutive(flat.ravel())  # so that no copy is needed
+    return Origin(relation, target.loops, scope, store.reshape(flat.shape) if is_all_in_order else store[flat])
 
 
 def _positions(ev: Evaluator, target: _Target, shape: tuple[int, ...]) -> np.ndarray:

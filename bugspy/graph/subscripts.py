@@ -110,8 +110,8 @@ def enter_loop(ev: Evaluator, loop: tree.Loop, outer: Scope) -> Scope:
         if (total := length.sum(dtype=float)) > 10_000:
             where = values_in(ev, [loop.values], outer.take([int(length.argmax())]))
             check_size(total, f"The loop over {loop.counter}", loop.span, where)
-        parent, place = segments(length)
-        values = place + (first if len(first) == 1 else first[parent])
+        parent, values = segments(length)
+        values += first if len(first) == 1 else first[parent]
     else:
         parent, values = _loop_over_vector(ev, loop, outer, role)
     if len(values) and np.abs(values).max() < _LARGEST:

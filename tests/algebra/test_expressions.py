@@ -175,3 +175,13 @@ def test_a_branch_not_taken_passes_no_derivative():
     x = load(np.array([1, 2]), REAL)
     slope = adjoints(ops.where(x > 0, ops.sqrt(x), 0.0), lambda _: True)[x]
     assert evaluate(slope, np.array([np.nan, -1, 4])).tolist() == [0, 0.25]
+
+
+def test_a_long_plate_is_evaluated_to_its_last_instance():
+    rng, size = np.random.default_rng(0), 70_001
+    memory, weights, cells = rng.normal(size=50), rng.normal(size=size), rng.integers(1, 50, size)
+    table, rows = np.arange(1, 7).reshape(3, 2), rng.integers(0, 3, size)
+    formula = weights * load(cells) + pick(table, rows, load(cells) > 0)
+    assert np.array_equal(
+        evaluate(formula, memory), weights * memory[cells] + memory[table[rows, 1 * (memory[cells] > 0)]]
+    )
