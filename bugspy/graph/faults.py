@@ -84,7 +84,7 @@ def unknown_name(ev: Evaluator, node: tree.Variable, scope: Scope) -> BugsError:
         remedy = f"This is outside the loop that {name} counts, on line {counted.span.line}. Check the braces."
     elif hint := _R_WORDS.get(name) or did_you_mean(name, {*ev.data_names, *ev.variables, *ev.definitions}):
         remedy = hint
-    elif len(name) == 1 and (loops := ev.place_of(node)[1]):
+    elif len(name) == 1 and not node.subscripts and (loops := ev.place_of(node)[1]):
         remedy += f" The loops here count {join(loop.counter for loop in loops)}."
     elif not ev.data_names:
         remedy += " No data were given."

@@ -8,6 +8,7 @@ import pytest
 from graph_oracle import check_against_oracle, check_invariants, memory_at
 from scipy import stats
 
+import bugspy
 from bugspy.algebra.expr import accesses, evaluate
 from bugspy.algebra.flow import Flow
 from bugspy.algebra.plates import flatten, run
@@ -280,3 +281,9 @@ def test_zero_density_is_explained_at_given_values():
     assert "between 0 and 1" in y.message
     assert {"q is 12.5, from line 1: q <- b[z] + s", "b[z] is 0.5", "z is 2", "s is 12"} <= set(y.details)
     assert t.message.endswith("it is known to be at least 2.")
+
+
+@pytest.mark.parametrize(("mean", "hint"), [("x[i]", "No data were given"), ("j", "The loops here count i")])
+def test_only_a_bare_letter_is_taken_for_a_misspelt_counter(mean, hint):
+    with pytest.raises(BugsError, match=hint):
+        bugspy.Model(f"model {{ for (i in 1:2) {{ yy[i] ~ dnorm({mean}, 1) }} }}")
