@@ -33,15 +33,7 @@ def stages(problem: Problem) -> list[Stage]:
     unknown[: graph.space.size] = ~graph.space.known
     _, component = connected_components(flow.children.multiply(unknown[:, None]).tocsr() > 0, directed=False)
 
-    # Longest paths through the cuts, bounded in case the density leads from a cut back to its own source.
-    depth = np.zeros(component.max() + 1, int)
-    forward = Flow(flatten(graph.deterministic), graph.space.size)
-    for _ in cuts:
-        for cut in cuts:
-            read = np.concatenate([r.cells.ravel() for r in cut.reads()])
-            sources = np.setdiff1d(component[np.flatnonzero(forward.upstream(read))], component[cut.cells])
-            targets = component[cut.cells]
-            depth[targets] = np.maximum(depth[targets], depth[sources].max(initial=0) + 1)
+    depth = _depths(problem, component)
     found = []
     for level in np.unique(depth):
         copies = [p for cut in cuts for p in select(cut, depth[component[cut.cells]] == level)]
@@ -55,3 +47,20 @@ def stages(problem: Problem) -> list[Stage]:
         plates = [*problem.definitions.needed(copies), *copies]
         found.append(Stage(compute(problem.space, plates, wanted=cells), latents))
     return found
+
+
+def _depths(problem: Problem, component: np.ndarray) -> np.ndarray:
+    """For each component, the longest path to it through cuts."""
+    graph, links = problem.graph, []
+    forward = Flow(flatten(graph.deterministic), graph.space.size)
+    for cut in problem.roles.cuts:
+        read, targets = np.concatenate([r.cells.ravel() for r in cut.reads()]), component[cut.cells]
+        links.append((np.setdiff1d(component[np.flatnonzero(forward.upstream(read))], targets), targets))
+    depth = np.zeros(component.max() + 1, int)
+    for _ in links:  # bounded, in case the density leads from a cut back to its own source
+        before = depth.sum()
+        for sources, targets in links:
+            depth[targets] = np.maximum(depth[targets], depth[sources].max(initial=0) + 1)
+        if depth.sum() == before:
+            break
+    return depth

@@ -309,6 +309,13 @@ def test_fixed_effects_are_estimated(prior, formula, expected):
     assert optimize(*groups(prior, formula), method="ml")["e"] == pytest.approx(expected, rel=1e-5)
 
 
+def test_a_scaled_spatial_field_is_refused():
+    text = """model { u[1:3] ~ car.normal(adj[], w[], num[], 1)\n a ~ dflat()\n s ~ dunif(0, 9)
+      for (i in 1:3) { y[i] ~ dnorm(a + s * u[i], 1) } }"""
+    with pytest.raises(BugsError, match=r"random effects: u\[1:3\]"):
+        optimize(text, {"y": [1, 2, 4], "adj": [2, 1, 3, 2], "w": [1] * 4, "num": [1, 2, 1]}, method="ml")
+
+
 def test_abundance_with_no_finite_estimate():
     """Counts at a site that are negatively correlated are likeliest as independent Poisson counts."""
     text = """model { a ~ dnorm(0, 0.01)\n b ~ dnorm(0, 0.01)

@@ -52,7 +52,7 @@ def _closed_form(problem: Problem, latent: Latent) -> ClosedForm | None:
         family, first, exponent = match
         if family == "gamma" and _LOG not in kinds_of(found):  # monotone, so its top is at a limit
             return None
-        mode = {"beta": _beta, "normal": _normal, "gamma": partial(_gamma, exponent)}[family]
+        mode = partial(_gamma, exponent) if family == "gamma" else _beta if family == "beta" else _normal
     else:
         return None
     gathering, *coefficients = two_coefficients(problem, found, first, cells)

@@ -76,9 +76,10 @@ def _is_standard(nodes: Nodes) -> bool:
     if nodes.hidden or nodes.cells.size < 2 or law.distribution.location_scale is None:
         return False
     location, precision, transformed = law.distribution.location_scale(*law.parameters)
-    if transformed or location.constant is None or precision.constant is None:
+    centre = 0.0 if location is None else location.constant  # an intrinsic field has none
+    if transformed or law.truncated or nodes.censored or centre is None or precision.constant is None:
         return False
-    return not np.any(location.constant) and bool(np.max(precision.constant) >= 1)
+    return not np.any(centre) and bool(np.max(precision.constant) >= 1)
 
 
 class _Paths:
