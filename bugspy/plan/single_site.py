@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from bugspy.algebra import ops
 from bugspy.algebra.expr import load
 from bugspy.algebra.flow import SEVERAL
-from bugspy.algebra.plates import flatten
+from bugspy.algebra.plates import Assign, fill, flatten
 from bugspy.plan.colouring import colour, owner_of_instances
 from bugspy.plan.factor import Factor, select
 from bugspy.plan.merge import merge
 from bugspy.plan.problem import Latent, Problem, blanket
-from bugspy.plan.program import loops, optimise, zero
+from bugspy.plan.program import compute, loops, optimise, zero
 from bugspy.plan.reparameterise import Block, reparameterise
 from bugspy.plan.space import Space
 
@@ -59,7 +60,23 @@ def single_site(problem: Problem, latent: Latent, method: str = "slice", *, enum
     if problem.roles.cuts and len(parts[0].densities) < len(parts[0].cells):
         parts = [*_unshared(problem.space, block), *parts]
     method = "enumeration" if enumerate and is_enumerable(latent) else method
-    return SingleSite(method, [latent], parts, block.enter, block.leave)
+    enter = _within_limits(problem, latent, block) if problem.roles.cuts else block.enter
+    return SingleSite(method, [latent], parts, enter, block.leave)
+
+
+def _within_limits(problem: Problem, latent: Latent, block: Block) -> list[Any]:
+    """Statements that enter the coordinates, but keep the last one of a node that a cut has moved a limit past.
+
+    It would otherwise start on the limit, whose coordinate is too far out to come back from in a few steps.
+    """
+    if latent.discrete or latent.domain or all(end is None or end.constant is not None for end in latent.limits):
+        return block.enter
+    space, value = problem.space, load(latent.cells)
+    lower, upper = (value if end is None else problem.resolved(end, latent.size) for end in latent.limits)
+    last, position = space.allocate(latent.size), block.position
+    kept = Assign(space.allocate(latent.size), ops.where((value < lower) | (value > upper), load(last), load(position)))
+    choose = compute(space, [*problem.definitions.needed([kept]), kept], wanted=kept.cells)
+    return [fill(last, load(position)), *block.enter, *choose, fill(position, load(kept.cells))]
 
 
 def joint_site(problem: Problem, latents: list[Latent]) -> SingleSite:

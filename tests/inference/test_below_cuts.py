@@ -2,6 +2,7 @@
 
 import pytest
 from posteriors import assert_mean, sample
+from scipy import stats
 
 
 def test_metropolis_leaves_an_impossible_state():
@@ -15,6 +16,16 @@ def test_metropolis_leaves_an_impossible_state():
     assert min(fit["excess"].min(), fit["failures"].min()) >= 0
     assert_mean(fit["excess"], 0.2)
     assert_mean(fit["failures"] - 0.01 * fit["size"], 0)
+
+
+@pytest.mark.parametrize("method", ["slice", "metropolis"])
+def test_a_node_does_not_linger_on_a_limit_that_passed_it(method):
+    model = """model { a ~ dgamma(2, 1);  k ~ dpois(a);  c <- cut(a)
+      m ~ dnorm(0, 1) T(2 * c, );  w ~ dt(m, 1.0E-9, 3) }"""
+    fit = sample(model, {"k": 1, "w": 0}, {"m": method}, seed=2)
+    exponential = stats.norm.logsf(2 * fit["c"]) - stats.norm.logsf(fit["m"])
+    assert_mean(exponential, 1)
+    assert (exponential < 1e-4).sum() < 6  # 0.8 are expected
 
 
 @pytest.mark.parametrize("updates", [None, {"n": "metropolis"}])
