@@ -5,12 +5,14 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import bugspy
 from benchmarks import processes
 from benchmarks.cases import Case
 from benchmarks.engines.protocol import Draws, Request, read_run
@@ -59,6 +61,8 @@ def run_engine(engine: str, request: Request, timeout: float, interpreter: str |
     env = {"PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        if engine == "nimble":
+            request = replace(request, inits=[_complete_start(request, folder)])
         if engine in IN_R:
             request = replace(request, data=_for_r(request.data, folder), inits=_for_r(request.inits, folder))
             arguments, cwd = [f"run_{engine}.R"], SCRIPTS
@@ -72,16 +76,25 @@ def run_engine(engine: str, request: Request, timeout: float, interpreter: str |
     return Run(draws, run["setup"], run["sampling"], finished.megabytes, run["version"], run.get("cold", False))
 
 
+def _complete_start(request: Request, folder: Path) -> str:
+    """Return a file of valid initial values. NIMBLE's own are draws from the priors, which vague ones make useless."""
+    data = {name: value for path in request.data for name, value in bugspy.read_data(path).items()}
+    model = bugspy.Model(Path(request.model), data, dialect=request.dialect)
+    inits = bugspy.read_data(request.inits[0]) if request.inits else None
+    return _write_json(bugspy.Sampler(model, inits, chains=1, seed=request.seed).state()[0], folder / "start.json")
+
+
 def _for_r(paths: list[str], folder: Path) -> list[str]:
     """Return files that R can read: JSON and R dumps as they are, WinBUGS files rewritten as JSON."""
-    readable = []
-    for path in map(Path, paths):
-        if path.suffix not in (".json", ".R"):
-            from bugspy import read_data
+    return [
+        str(path)
+        if path.suffix in (".json", ".R")
+        else _write_json(bugspy.read_data(path), folder / f"{path.name}.json")
+        for path in map(Path, paths)
+    ]
 
-            arrays = {name: np.asarray(value, dtype=float) for name, value in read_data(path).items()}
-            values = {name: np.where(np.isnan(x), np.array(None), x).tolist() for name, x in arrays.items()}
-            path = folder / f"{path.name}.json"
-            path.write_text(json.dumps(values))
-        readable.append(str(path))
-    return readable
+
+def _write_json(values: Mapping[str, Any], path: Path) -> str:
+    arrays = {name: np.asarray(value, dtype=float) for name, value in values.items()}
+    path.write_text(json.dumps({name: np.where(np.isnan(x), np.array(None), x).tolist() for name, x in arrays.items()}))
+    return str(path)

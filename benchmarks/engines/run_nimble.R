@@ -1,4 +1,4 @@
-# Run one request in NIMBLE with its default samplers, on the unchanged model file.
+# Run one request in NIMBLE with its default samplers, from complete initial values.
 
 source("protocol.R")
 suppressMessages(library(nimble))
@@ -33,10 +33,24 @@ array_sizes <- function(code, data) {
   Filter(Negate(anyNA), sizes)
 }
 
+# NIMBLE also wants `sum(x[])` where JAGS takes `sum(x)`.
+with_brackets <- function(code, sizes) {
+  if (is.name(code) && as.character(code) %in% names(sizes)) {
+    ranges <- lapply(sizes[[as.character(code)]], function(n) call(":", 1, n))
+    return(as.call(c(as.name("["), code, ranges)))
+  }
+  if (!is.call(code)) return(code)
+  for (k in seq_along(code)[-seq_len(if (identical(code[[1]], as.name("["))) 2 else 1)]) {
+    if (!identical(code[[k]], quote(expr = ))) code[[k]] <- with_brackets(code[[k]], sizes)
+  }
+  code
+}
+
 parts <- tryCatch({
   parts <- readBUGSmodel(request$model, read_data(), read_inits(1), dir = "", returnComponents = TRUE)
   sizes <- array_sizes(parts$code, parts$data)
   parts$dims <- c(parts$dims, sizes[setdiff(names(sizes), names(parts$dims))])
+  parts$code <- with_brackets(parts$code, sizes)
   parts
 }, error = refuse)
 variables <- unique(sub("\\[.*", "", request$monitor))
