@@ -36,8 +36,8 @@ def _seconds_each(run: Callable[[int], object]) -> float:
         count *= int(np.clip(1.2 * SECONDS / max(seconds, 1e-6), 2, 100))
 
 
-def _first_plan(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, Any]:
-    """Set-up is all that comes before adaptation: from the text to one compiled sweep of the first plan."""
+def _set_up(model: Path, data: Arrays, inits: Arrays | None) -> float:
+    """The CPU seconds of all that comes before adaptation: from the text to one compiled sweep of the first plan."""
     start = process_time()
     sampler = bugspy.Sampler(bugspy.Model(model, data), inits, chains=1, seed=1, cores=1)
     chains, space, plan = sampler.chains, sampler.problem.space, sampler.planner.candidates()[0].build()
@@ -46,26 +46,25 @@ def _first_plan(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, An
     chains.grow(space)
     sweep.start(chains)
     chains.run(sweep.procedure(), 1, NO_CELLS)
-    figures: dict[str, Any] = {"setup": process_time() - start, "gradient": None}
-    for update in sweep.updates:
-        if isinstance(update, HamiltonianUpdate):
-            chains.set(np.array([update.target.want_density]), 0.0)
-            figures["gradient"] = _seconds_each(partial(chains.run, update.block.evaluate, cells=NO_CELLS))
-    return figures
+    return process_time() - start
 
 
 def sweeps(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, Any]:
-    """CPU seconds of set-up, a gradient, the default warm-up and then a sweep, for one chain."""
-    figures = _first_plan(model, data, inits)
+    """CPU seconds of set-up and of the default warm-up, then of the chosen plan's sweep and gradient, for one chain."""
+    figures: dict[str, Any] = {"setup": _set_up(model, data, inits), "gradient": None}
     gc.collect()
     sampler = bugspy.Sampler(bugspy.Model(model, data), inits, chains=1, seed=1, cores=1)
     start = process_time()
     sampler.warmup()
-    warmup = process_time() - start
-    return figures | {
-        "warmup": warmup,
-        "sweep": _seconds_each(partial(sampler.chains.run, sampler.sweep, cells=NO_CELLS)),
-    }
+    figures["warmup"] = process_time() - start
+    chains = sampler.chains
+    figures["sweep"] = _seconds_each(partial(chains.run, sampler.sweep, cells=NO_CELLS))
+    assert sampler.tuned is not None
+    for update in sampler.tuned.sweep.updates:
+        if isinstance(update, HamiltonianUpdate):
+            chains.set(np.array([update.target.want_density]), 0.0)
+            figures["gradient"] = _seconds_each(partial(chains.run, update.block.evaluate, cells=NO_CELLS))
+    return figures
 
 
 def first_draw(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, Any]:

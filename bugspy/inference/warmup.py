@@ -16,7 +16,7 @@ from bugspy.plan.steps import Plan
 from bugspy.plan.target import Target
 
 _GIBBS_WINDOWS = (50, 150, 300)
-_MOST_EXTENSIONS = 3
+_MOST_EXTENSIONS = 8
 _LEAST_FOR_TRIALS = 100  # sweeps: a shorter warm-up cannot judge, and takes the first plan
 _TRIAL_WORK, _TRIAL_SWEEPS = 3e7, (200, 1000)
 _GAIN = 1.3  # that a plan must be able to give, to be worth compiling

@@ -27,6 +27,7 @@ from bugspy.plan.single_site import is_enumerable, joint_site, single_site
 from bugspy.plan.steps import Collapsed, Plan, Repeated, Step
 
 _FEW_SWITCHES = 16
+_LARGE = 500  # continuous nodes
 _FEW = 8  # nodes without an exact draw, up to which a Gibbs sweep is likely to beat gradients
 
 
@@ -87,7 +88,9 @@ class Planner:
                 Candidate(self.hamiltonian, gradients),
             ]
         doubtful = bool(relaxed or rough_nodes(self.problem, continuous))
-        hurdle = gradients / 4 if exact else gradients if doubtful else 10 * gradients
+        # Trajectories lengthen as a block grows, which is no sign that single-site updates would do better.
+        failing = 10 * gradients * max(1, math.sqrt(len(cells_of(continuous)) / _LARGE))
+        hurdle = gradients / 4 if exact else gradients if doubtful else failing
         return [*joint, Candidate(self.gibbs, hurdle), *split]
 
     def _few_switches(self) -> bool:

@@ -28,6 +28,7 @@ from bugspy.kernels import hamiltonian as h
 
 NOTES = (h.DENSITY, h.STEPS, h.ACCEPTANCE, h.STEP)
 LARGE = 50
+CURVATURE_GRADIENTS = 250  # to spend on measuring the curvature in an early window
 # How far warm-up has come: each chain alone, chains pooled, near the typical set, choosing for good.
 APART, POOLED, SETTLED, FINAL = range(4)
 
@@ -103,7 +104,9 @@ def candidates(
     # Draws from far out can be too wild for any matrix, and then the diagonal has to do.
     with contextlib.suppress(np.linalg.LinAlgError):
         if block.sparsity and stage > APART:
-            points = draws.thinned(16 if stage == FINAL else 4).positions
+            # A scale's coupling to its plate is mostly noise at one point, and what is left of that hides a warp.
+            count = np.clip(CURVATURE_GRADIENTS / block.sparsity.probes, 4, 32) * (4 if stage == FINAL else 1)
+            points = draws.thinned(count).positions
             curvature = mean_curvature(
                 block.sparsity,
                 bends.unbend(points) if bends else points,

@@ -37,6 +37,7 @@ LEAST_SWEEPS = 150  # a shorter warm-up is made up within the block
 NEGLIGIBLE = 30  # a difference in log mass
 # A long fall turns into speed, and throws coordinates that were well placed onto far plateaus.
 FALLING_DEPTH = 3
+ELSEWHERE = 10  # standard deviations of a window's draws
 LONG = 9  # steps
 CHEAP = 1e4  # operations of a step, for each step of a trajectory that a second try might shorten
 
@@ -162,14 +163,14 @@ class HamiltonianUpdate(Update):
             rescued = stage >= SETTLED and self.target.alone and self._rescue(chains, draws)
             groups = [[c] for c in range(len(chains))] if stage == APART else self._groups(draws)
             far = self._far(draws) if stage > APART else np.ones(len(chains), bool)
-            unsettled = stage >= SETTLED and (rescued or bool(far.any()))
+            unsettled = stage >= SETTLED and (rescued or bool(far.any()) or _crawling(draws))
             if unsettled and remaining:
                 stage = SETTLED
             if len(groups) > 1 or unsettled:
                 self._promising = None
             for group in reversed(groups):  # the main group comes last, and leaves its setting
                 own = draws if len(group) == len(chains) else draws[group]
-                self._tune([chains[c] for c in group], own, stage, last=not remaining, far=any(far[group]))
+                unsettled |= self._tune([chains[c] for c in group], own, stage, last=not remaining, far=any(far[group]))
         self._chosen = stage == FINAL and not remaining
         for chain in chains:
             self.block.leave.run(chain.memory, chain.rng)
@@ -223,13 +224,12 @@ class HamiltonianUpdate(Update):
 
     def _far(self, draws: Draws) -> np.ndarray:
         """For each chain, whether its density is still climbing, or its gradient keeps pointing one way."""
-        first, _, last = np.array_split(draws.note(h.DENSITY), 3, axis=1)
-        climbing = last.mean(axis=1) - first.mean(axis=1) > 3 * last.std(axis=1) + 1
         gradients = draws.thinned(100).gradients
         pulled = (gradients.mean(axis=1) ** 2 > 25 * gradients.var(axis=1)).any(axis=1)
-        return climbing | pulled & self.target.smooth
+        return (_trend(draws) > 1) | pulled & self.target.smooth
 
-    def _tune(self, chains: list[Chain], draws: Draws, stage: int, *, last: bool, far: bool) -> None:
+    def _tune(self, chains: list[Chain], draws: Draws, stage: int, *, last: bool, far: bool) -> bool:
+        """Give the chains a new setting. True if they have since left the region that it was fitted to."""
         block, before = self.block, self.setting
         step = float(np.clip(np.median(draws.note(h.STEP)[:, -1]), 0.1, 1))
         if stage < FINAL:
@@ -245,7 +245,7 @@ class HamiltonianUpdate(Update):
             self.setting = Setting(next(iter(metrics.values())), step, stiffness=0.0 if far else 1.0)
             for chain in chains:
                 block.explore(chain, self.setting, depth=(FALLING_DEPTH + (stage == SETTLED)) if far else 5 + stage)
-            return
+            return False
         pooled = self.target.alone and agree(draws.positions)
         survey = Survey(block, chains, slowest, draws.positions[..., slowest], pooled, self.other_work)
         if self._promising:
@@ -256,6 +256,31 @@ class HamiltonianUpdate(Update):
         else:
             scores, self.setting = survey.choose(metrics, step)
             self._promising = {name: score >= 0.75 * max(scores.values()) for name, score in scores.items()}
+        # A survey's long trajectories can end a slow drift at once, and its choice does not suit the new place.
+        now = np.array([chain.memory[block.position][slowest] for chain in chains])
+        shifts = (now - survey.typical.mean(axis=1)) / survey.typical.std(axis=(0, 1))
+        if not last and (np.abs(shifts) > ELSEWHERE).any():
+            self.setting, self._promising = Setting(Metric(self.setting.metric.scale), step), None
+            for chain in chains:
+                block.explore(chain, self.setting, depth=5)
+            return True
         self.setting = survey.polish(self.setting) if last else replace(self.setting, nuts_share=0.1)
         for chain in chains:
             block.install(chain, self.setting)
+        return False
+
+
+def _trend(draws: Draws) -> np.ndarray:
+    """For each chain, the change in its density over the window. Noise stays between -1 and 1."""
+    first, _, last = np.array_split(draws.note(h.DENSITY), 3, axis=1)
+    return (last.mean(axis=1) - first.mean(axis=1)) / (3 * last.std(axis=1) + 1)
+
+
+def _crawling(draws: Draws) -> bool:
+    """Whether a density is falling, or the chains' densities are far apart.
+
+    A scale that thousands of centred nodes share moves by tiny steps, and can take a thousand sweeps to arrive.
+    """
+    late = draws.note(h.DENSITY)[:, draws.count // 2 :]
+    apart = np.ptp(late.mean(axis=1)) > 4 * np.median(late.std(axis=1)) + NEGLIGIBLE
+    return bool(apart or (_trend(draws) < -1).any())
