@@ -126,7 +126,7 @@ def explain_plan(sampler: Sampler) -> PlanExplanation:
     reason = "censored, so the probability of its interval is all the evidence; drawn only for output"
     rows += [(cells_in(roles.integrated), "integrated out", reason)]
     rows += [(cells_in(roles.forward), "drawn forward", "no data depend on it, so it is drawn only for output")]
-    trials = [Trial(_title(t.plan.name, t.plan.steps), t.cost, t is tuned) for t in sampler.tried if t.cost]
+    trials = [Trial(_title(t.plan.name, t.plan.steps), t.cost, t.sweep is tuned.sweep) for t in sampler.tried if t.cost]
     blocks = list(_blocks(graph, rows))
     return PlanExplanation(tuned.plan.name, blocks, trials, tuned.iterations, tuned.sweeps, sampler.seed)
 

@@ -1,6 +1,7 @@
 """Warm-up: adapt each promising plan in turn, and keep the one with the most effective draws for its work."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,12 @@ import numpy as np
 from bugspy.codegen.procedure import Procedure
 from bugspy.inference.chains import Chains
 from bugspy.inference.diagnostics import describe
+from bugspy.inference.hamiltonian.update import NEGLIGIBLE
 from bugspy.inference.sweep import Sweep, efficiency, spread_over
 from bugspy.inference.update import NO_CELLS, Window
 from bugspy.inference.windows import windows
 from bugspy.plan.planner import Planner
+from bugspy.plan.problem import cells_of
 from bugspy.plan.steps import Plan
 from bugspy.plan.target import Target
 
@@ -23,7 +26,8 @@ _GAIN = 1.3  # that a plan must be able to give, to be worth compiling
 # An iteration is several sweeps where these are cheap and mix slowly, since storing and judging draws costs too.
 _WANTED_EFFICIENCY, _ITERATION_WORK = 0.2, 5e5
 _DIVERGENCE_PENALTY, _SLOWNESS = 100, 0.03
-_SECOND_START_WORK, _SECOND_START_SWEEPS = 1e10, 40_000
+_SECOND_STARTS, _SECOND_START_WORK, _SECOND_START_SWEEPS = 5, 3e9, 10_000
+_STUCK = 0.02  # effective draws for each sweep
 _DISAGREEING, _DISAGREEMENT_PENALTY = 1.3, 10
 
 
@@ -35,10 +39,21 @@ class Tuned:
     sweeps: int = 1  # in each iteration
     cost: float = 0.0  # operations for one effective draw, if there was a trial
     apart: bool = False  # whether the chains disagreed in the trial
+    astray: frozenset[int] = frozenset()  # those of them that had found no mode that seems to matter
+    restarted: frozenset[int] = frozenset()  # chains that were astray earlier
+
+    def notes(self) -> list[str]:
+        again = [
+            f"In warm-up, chain {c + 1} stuck or stopped at a far lower density than another, and was started again."
+            for c in sorted(self.restarted)
+        ]
+        return [*again, *self.sweep.notes()]
 
 
-def warm_up(planner: Planner, chains: Chains, length: int | None = None) -> tuple[Tuned, list[Tuned]]:
-    """The best plan, ready to sample, and all that were tried."""
+def warm_up(
+    planner: Planner, chains: Chains, length: int | None, restart: Callable[[int], None]
+) -> tuple[Tuned, list[Tuned]]:
+    """The best plan, ready to sample, and all that were tried. `restart` puts one chain back at its start."""
     candidates, space = planner.candidates(), planner.problem.space
     judge = length is None or length >= _LEAST_FOR_TRIALS
     tried: list[Tuned] = []
@@ -58,14 +73,17 @@ def warm_up(planner: Planner, chains: Chains, length: int | None = None) -> tupl
         # Gradient updates pick their own length, so they need a trial only against a rival.
         alone = len(candidates) == 1 and _uses_gradients(plan)
         tried.append(_trial(tuned, chains) if judge and not alone and sweep.statements() else tuned)
+    restarted = frozenset[int]()
     if length is None and min(tried, key=lambda tuned: tuned.cost).apart:
-        tried += _second_start(tried, chains)
-        if tried[-1].apart:
-            tried += _second_start(tried, chains)
+        for _ in range(_SECOND_STARTS):
+            tried += _second_start(tried, chains, restart)
+            restarted |= tried[-1].restarted
+            if not tried[-1].astray:
+                break
     best = min(tried, key=lambda tuned: tuned.cost)
     if best is not tried[-1]:
         _hand_over(chains, tried[-1].sweep, best.sweep)
-    return best, tried
+    return replace(best, restarted=restarted), tried
 
 
 def _hand_over(chains: Chains, old: Sweep | None, new: Sweep) -> None:
@@ -74,16 +92,21 @@ def _hand_over(chains: Chains, old: Sweep | None, new: Sweep) -> None:
     new.start(chains)
 
 
-def _second_start(tried: list[Tuned], chains: Chains) -> list[Tuned]:
-    """Where the chains are still apart, burn in by slices, whose long jumps leave plateaus, and adapt afresh.
+def _second_start(tried: list[Tuned], chains: Chains, restart: Callable[[int], None]) -> list[Tuned]:
+    """Where the chains are still apart, start those astray again, burn in by slices, and adapt afresh.
 
-    No chain is chosen over another, so modes that matter keep their chains and R-hat still shows them.
+    Trajectories rush over a narrow mode and far out on the plateau beyond it, where slices walk. Other chains stay
+    where they are, so modes that matter keep their chains and R-hat still shows them.
     """
     gibbs = next((tuned for tuned in tried if not _uses_gradients(tuned.plan)), None)
-    plan = next((tuned.plan for tuned in tried if _uses_gradients(tuned.plan)), None)
-    if gibbs is None or plan is None:
+    joint = [tuned for tuned in tried if _uses_gradients(tuned.plan)]
+    if gibbs is None or not joint:
         return []
-    _hand_over(chains, tried[-1].sweep, gibbs.sweep)
+    plan = joint[0].plan
+    chains.each(Procedure(tried[-1].sweep.settle()))
+    for chain in joint[-1].astray:
+        restart(chain)
+    gibbs.sweep.start(chains)
     count = int(min(_SECOND_START_WORK / gibbs.sweep.work(chains), _SECOND_START_SWEEPS))
     gibbs.sweep.begin(chains, Window(0, count, 0))
     chains.run(gibbs.sweep.procedure(), count, NO_CELLS)
@@ -91,7 +114,8 @@ def _second_start(tried: list[Tuned], chains: Chains) -> list[Tuned]:
     sweep = Sweep(plan.steps, plan.problem.space)
     chains.grow(plan.problem.space)
     _hand_over(chains, gibbs.sweep, sweep)
-    return [_trial(Tuned(plan, sweep, _adapt(plan, sweep, chains, None)), chains)]
+    tuned = _trial(Tuned(plan, sweep, _adapt(plan, sweep, chains, None)), chains)
+    return [replace(tuned, restarted=joint[-1].astray)]
 
 
 def readapt(untaught: Tuned, chains: Chains, length: int | None = None) -> Tuned:
@@ -101,7 +125,7 @@ def readapt(untaught: Tuned, chains: Chains, length: int | None = None) -> Tuned
     iterations = _adapt(untaught.plan, sweep, chains, length)
     # There is no trial to serve as further burn-in, and a slow plan needs as much more as it is slower.
     chains.run(sweep.procedure(), iterations * (untaught.sweeps - 1), NO_CELLS)
-    return replace(untaught, sweep=sweep, iterations=iterations)
+    return replace(untaught, sweep=sweep, iterations=iterations, restarted=frozenset())
 
 
 def _uses_gradients(plan: Plan) -> bool:
@@ -130,15 +154,16 @@ def _trial(tuned: Tuned, chains: Chains) -> Tuned:
     plan, sweep = tuned.plan, tuned.sweep
     latents = [x for x in plan.problem.latents if x.nodes.origin.name not in plan.problem.graph.sorted_names]
     cells = spread_over([x.cells for x in latents if not x.discrete] or [x.cells for x in latents])
-    diverging = [cell for name, cell in sweep.statistics().items() if name == "diverging"]
+    statistics = sweep.statistics()
+    noted = [statistics[name] for name in ("diverging", "energy") if name in statistics]
     affordable = _TRIAL_WORK / max(sweep.work(chains), 1)
     count = int(np.clip(affordable, *_TRIAL_SWEEPS))
     body, output = (
         Procedure(sweep.statements()),
         Procedure(sweep.settle(np.zeros(plan.problem.space.size, bool))),
     )
-    draws = chains.run(body, count, np.append(cells, diverging), output=output)
-    divergences = draws[:, :, len(cells) :].sum() / (count * len(chains))
+    draws = chains.run(body, count, np.append(cells, noted), output=output)
+    divergences, energy = draws[:, :, len(cells) :].mean(axis=1).T if noted else np.zeros((2, 1))
     share = efficiency(draws := draws[:, :, : len(cells)])
     # A slow chain's rare excursions, such as into the neck of a funnel, show only in a longer run.
     if share < _WANTED_EFFICIENCY and (thin := int(min(3 / share, 10 * affordable / count))) > 1:
@@ -147,8 +172,16 @@ def _trial(tuned: Tuned, chains: Chains) -> Tuned:
             share = min(share, thinned / thin)
     work = sweep.work(chains)
     # Where cost is close, the plan that mixes well and finds the same answer in each chain is the safer one.
-    doubt = (1 + _DIVERGENCE_PENALTY * divergences) * (1 + _SLOWNESS / share)
+    doubt = (1 + _DIVERGENCE_PENALTY * divergences.mean()) * (1 + _SLOWNESS / share)
     apart = bool((describe(draws).rhat > _DISAGREEING).any())
     doubt *= _DISAGREEMENT_PENALTY if apart else 1
     sweeps = max(1, int(min(_WANTED_EFFICIENCY / share, _ITERATION_WORK / max(work, 1))))
-    return Tuned(plan, sweep, tuned.iterations, 1 if diverging else sweeps, doubt * work / share, apart)
+    astray = _astray(energy, share, len(cells_of(latents))) if apart else frozenset()
+    return Tuned(plan, sweep, tuned.iterations, 1 if noted else sweeps, doubt * work / share, apart, astray)
+
+
+def _astray(energy: np.ndarray, share: float, size: int) -> frozenset[int]:
+    """The chains whose mean energy is far above the least, or else all but that one if they hardly move."""
+    gaps = np.nan_to_num(energy - np.nanmin(energy, initial=np.inf), nan=np.inf)
+    far = gaps > NEGLIGIBLE + size
+    return frozenset(np.flatnonzero(far if far.any() or share > _STUCK else gaps > 0).tolist())

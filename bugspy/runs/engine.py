@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -122,7 +122,7 @@ class Engine:
     def warm_up(self, length: int | None) -> None:
         try:
             with self.showing("Warming up", None), one_blas_thread():
-                tuned, self.tried = warm_up(self.planner, self.chains, length)
+                tuned, self.tried = warm_up(self.planner, self.chains, length, lambda c: self._place(self.starts, [c]))
             sweep = tuned.sweep.procedure()
             self.chains.run(sweep, 0, NO_CELLS)  # compiles now, while Ctrl-C is not held back
         except KeyboardInterrupt:  # adaptation may have left the nodes anywhere
@@ -226,7 +226,8 @@ class Engine:
         rngs = [generator(own.seed, c, STARTS) for c, own in enumerate(self.inits)]
         return find_starts(self.model.graph, self.started_nodes, inits, rngs, self.given_cells)
 
-    def _place(self, values: Sequence[np.ndarray]) -> None:
-        for chain, own in zip(self.chains, values, strict=True):
-            chain.memory[self.given_cells] = own
-            self.problem.space.refresh_companions(chain.memory)
+    def _place(self, values: Sequence[np.ndarray], chains: Iterable[int] | None = None) -> None:
+        for c in range(len(values)) if chains is None else chains:
+            memory = self.chains.chains[c].memory
+            memory[self.given_cells] = values[c]
+            self.problem.space.refresh_companions(memory)

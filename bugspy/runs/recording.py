@@ -106,7 +106,7 @@ class Recording:
                 seed=self.engine.seed,
                 skipped=self.output.monitors.skipped,
                 notes=(
-                    *(self.engine.tuned.sweep.notes() if self.engine.tuned else ()),
+                    *(self.engine.tuned.notes() if self.engine.tuned else ()),
                     *self._rejections(),
                     *self._findings(),
                     *self.notes,
