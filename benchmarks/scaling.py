@@ -1,4 +1,4 @@
-"""Measure how set-up, the cost of a sweep and memory grow with the data, then run two large models."""
+"""Measure how set-up, the cost of a sweep and memory grow with the data, then run the large models."""
 
 import json
 import sys
@@ -17,6 +17,7 @@ LARGE = Path(__file__).resolve().parent / "large"
 LARGE_RUNS = (
     ("Regression, a million rows", "regression", "first_draw"),
     ("Hierarchical, 425,000 rows and 20,000 effects", "hierarchical", "default_fit"),
+    ("Logistic regression, 300,000 rows: 500 draws of one chain on two cores", "logistic", "spare_cores"),
 )
 COLUMNS = {
     "setup": ("set-up s", 1),

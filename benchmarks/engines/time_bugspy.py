@@ -81,7 +81,22 @@ def default_fit(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, An
     return {"seconds": perf_counter() - start, "outcome": "converged" if converged else "NOT CONVERGED"}
 
 
-TASKS: dict[str, Callable[..., dict[str, Any]]] = {task.__name__: task for task in (sweeps, first_draw, default_fit)}
+def spare_cores(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, Any]:
+    """Wall-clock seconds of one chain's draws on two cores, and how they compare with the same on one."""
+    seconds, draws = [], []
+    for cores in (1, 2):
+        sampler = bugspy.Sampler(bugspy.Model(model, data), inits, chains=1, seed=1, cores=cores)
+        sampler.sample(1, ["deviance"])
+        start = perf_counter()
+        draws.append(sampler.sample(500, ["deviance"])["deviance"])
+        seconds.append(perf_counter() - start)
+    same = "the same draws" if np.array_equal(*draws) else "OTHER DRAWS"
+    return {"seconds": seconds[1], "outcome": f"{seconds[0] / seconds[1]:.2f} times as fast as on one, with {same}"}
+
+
+TASKS: dict[str, Callable[..., dict[str, Any]]] = {
+    task.__name__: task for task in (sweeps, first_draw, default_fit, spare_cores)
+}
 
 
 def main(task: str, model: Path, folder: Path) -> None:

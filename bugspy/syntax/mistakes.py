@@ -152,6 +152,18 @@ def pasted_character(source: Source, at: int) -> BugsError | None:
     )
 
 
+def _data_file(fault: _Fault) -> BugsError | None:
+    """JSON, a list, an R dump or the heading of a table, where the model should be."""
+    start = re.match(r"""\s*+([{\[]\s*+["{]|list\s*+\(|["`][\w.]++["`]\s*+<-|"?[\w.]++"?,)""", fault.code)
+    if not start or "~" in fault.code:
+        return None
+    return BugsError(
+        "This looks like data, not a model.",
+        Span(fault.source, *start.span(1)),
+        remedy="Name the model first and then the data, as in `bugspy run model.txt --data data.json`.",
+    )
+
+
 def _no_model(fault: _Fault) -> BugsError | None:
     if fault.found or fault.unclosed:
         return None
@@ -379,6 +391,7 @@ def _anything_else(fault: _Fault) -> BugsError:
 
 
 _RULES: tuple[Callable[[_Fault], BugsError | None], ...] = (
+    _data_file,
     _no_model,
     _unclosed_brace,
     _pasted,

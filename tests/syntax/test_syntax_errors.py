@@ -66,6 +66,10 @@ WHOLE_TEXTS = [
     "y ~ dnorm(mu, 1)",
     "for (i in 1:N) { y[i] ~ dnorm(mu, 1) }\nmu ~ dnorm(0, 1)",
     "data { N <- 3 }",
+    '{"N": 3}',
+    "list(N = 3)",
+    '"N" <- 3',
+    "x,y\n1,2",
     "model {\n  y ~ dnorm(mu, 1)\nlist(y = 1)",
     'cat("model {\n  y ~ dnorm(mu, 1)\n", file = "m.txt")',
 ]
