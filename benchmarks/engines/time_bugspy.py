@@ -90,7 +90,7 @@ def spare_cores(model: Path, data: Arrays, inits: Arrays | None) -> dict[str, An
         start = perf_counter()
         draws.append(sampler.sample(500, ["deviance"])["deviance"])
         seconds.append(perf_counter() - start)
-    same = "the same draws" if np.array_equal(*draws) else "OTHER DRAWS"
+    same = "the same draws" if np.array_equal(draws[0], draws[1]) else "OTHER DRAWS"
     return {"seconds": seconds[1], "outcome": f"{seconds[0] / seconds[1]:.2f} times as fast as on one, with {same}"}
 
 
