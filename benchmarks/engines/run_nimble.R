@@ -39,7 +39,7 @@ with_brackets <- function(code, sizes) {
     ranges <- lapply(sizes[[as.character(code)]], function(n) call(":", 1, n))
     return(as.call(c(as.name("["), code, ranges)))
   }
-  if (!is.call(code)) return(code)
+  if (!is.call(code) || identical(code[[1]], as.name("length"))) return(code)
   for (k in seq_along(code)[-seq_len(if (identical(code[[1]], as.name("["))) 2 else 1)]) {
     if (!identical(code[[k]], quote(expr = ))) code[[k]] <- with_brackets(code[[k]], sizes)
   }
